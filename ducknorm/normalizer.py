@@ -1,0 +1,207 @@
+"""`TableNormalizer`: the pipeline's normalizers as a scikit-learn estimator."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, get_args
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils._set_output import _get_output_config
+
+from ducknorm import normalizer_inputs as inputs
+from ducknorm.transforms import saved
+from ducknorm.transforms.applying import apply_to_frame, checked_apply, warn
+from ducknorm.transforms.batch import Batch
+from ducknorm.transforms.describe import describe_all
+from ducknorm.transforms.errors import InputError, suggest
+from ducknorm.transforms.fit import TableFit
+from ducknorm.transforms.frames import Frame, NumpyFrame, as_frame
+from ducknorm.transforms.learning import Learned, Settings, learn
+from ducknorm.transforms.recipe import OnInvalid, OutOfRange, Policy
+from ducknorm.transforms.selection.models import Model
+from ducknorm.transforms.selection.target import back_transform
+from ducknorm.transforms.spec import Spec
+from ducknorm.transforms.sql import relation_sql, to_sql
+
+
+class TableNormalizer(TransformerMixin, BaseEstimator):
+    """Normalizes the numeric columns of a pandas, Arrow, polars or NumPy table.
+
+    The parameters are the YAML's keys. `model` is `evaluate.model`, which `auto` chooses for, and
+    `fit_where` is SQL, or a function from the table to a mask of its rows.
+
+    >>> TableNormalizer("minmax").fit([[125_000], [925_000]]).transform([[300_000]])
+    array([[0.21875]])
+    """
+
+    def __init__(
+        self,
+        normalize: Any = "auto",
+        *,
+        columns: Mapping[str, Any] | None = None,
+        keep: Sequence[str] | None = None,
+        by: str | Sequence[str] | None = None,
+        fit_where: Any = None,
+        normalize_target: Any = None,
+        out_of_range: OutOfRange = "extend",
+        on_invalid: OnInvalid = "error",
+        model: Model = "ridge",
+    ) -> None:
+        self.normalize = normalize
+        self.columns = columns
+        self.keep = keep
+        self.by = by
+        self.fit_where = fit_where
+        self.normalize_target = normalize_target
+        self.out_of_range = out_of_range
+        self.on_invalid = on_invalid
+        self.model = model
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from `X`. Only `auto`, `monotone` and `normalize_target` look at `y`."""
+        self._learn(X, y)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        frame, learned = self._learn(X, y)
+        if learned.batch is None:
+            return apply_to_frame(self.fit_, frame)
+        values = checked_apply(self.fit_, learned.batch, self.fit_.columns, False, learned.owned)
+        return frame.with_columns(self.fit_.columns, values, {})
+
+    def transform(self, X: Any) -> Any:
+        """A new table of the same kind. Columns are matched by name; others pass through."""
+        fit, frame = self._fitted, self._frame(X)
+        named_by_position = _get_output_config("transform", self)["dense"] != "default"
+        if named_by_position and frame.names != list(fit.inputs):
+            frame = inputs.in_fitted_order(X, frame, list(fit.inputs))
+        return apply_to_frame(fit, frame)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Turn any subset of the normalized columns back into their original units."""
+        return apply_to_frame(self._fitted, self._frame(X), inverse=True)
+
+    def transform_target(self, y: Any) -> np.ndarray:
+        """`y` under `normalize_target`."""
+        names = [self._target_column]
+        return checked_apply(self.fit_, Batch(inputs.vector(y, "y")[None]), names, False, False)[0]
+
+    def inverse_target(self, predictions: Any, residuals: Any = None) -> np.ndarray:
+        """Predictions of the normalized target, in its original units and within its fitted range.
+
+        Pass your model's `residuals`, in normalized units, to estimate the mean by Duan's
+        smearing. Without them the result estimates the median.
+        """
+        chain = self._fitted.places[self._target_column][0].overall
+        errors = None if residuals is None else inputs.vector(residuals, "residuals")
+        if errors is not None and not np.isfinite(errors).any():
+            raise InputError("residuals holds no numbers. Pass your model's, or leave it out.")
+        return back_transform(chain, inputs.vector(predictions, "predictions"), errors)
+
+    def summary(self) -> pd.DataFrame:
+        """What was learned: a row for each column, and for each group."""
+        return pd.DataFrame(describe_all(self._fitted))
+
+    def to_sql(self, table: str, *, inverse: bool = False, columns: Sequence[str] | None = None) -> str:
+        """A DuckDB query that normalizes `table`, or only some of its `columns`."""
+        return to_sql(self._fitted, relation_sql(table), inverse, columns)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        Path(path).write_text(saved.dumps(self._fitted), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Open a fit from `save` or `ducknorm export`. Its parameters pin the fitted methods."""
+        fit = saved.loads(Path(path).read_bytes(), str(path))
+        methods = {name: fit.places[name][0].spec.written() for name in fit.columns}
+        normalizer = cls(
+            "none",
+            normalize_target=methods.pop(fit.target_column or "", None),
+            columns=methods,
+            by=list(fit.grouping.columns) if fit.grouping else None,
+            out_of_range=fit.policy.out_of_range,
+            on_invalid=fit.policy.on_invalid,
+        )
+        normalizer._adopt(fit, named=list(fit.inputs) != NumpyFrame(np.empty((0, len(fit.inputs)))).names)
+        return normalizer
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        names = list(self._fitted.inputs)
+        if input_features is not None:
+            if len(input_features) != len(names):
+                raise InputError(f"input_features should have length equal to number of features ({len(names)})")
+            if hasattr(self, "feature_names_in_") and list(input_features) != names:
+                raise InputError("input_features is not equal to feature_names_in_")
+            names = list(input_features)
+        added = [self.fit_.target_column] if self.fit_.target in self.fit_.inputs else []
+        return np.array(names + added, object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        text = super().__repr__(N_CHAR_MAX)
+        if not hasattr(self, "fit_"):
+            return text
+        shown = [f"{name}: {self.fit_.places[name][0].spec}" for name in self.fit_.columns[:8]]
+        more = len(self.fit_.columns) - len(shown)
+        return f"{text} <fitted {', '.join(shown)}{f', and {more:,} more' if more else ''}>"
+
+    def _learn(self, X: Any, y: Any) -> tuple[Frame, Learned]:
+        settings = self._settings()
+        frame = as_frame(X) or inputs.array_frame(X, lone_column=y is None)
+        if not frame.rows:
+            raise InputError("X has no rows, and a fit needs at least one.")
+        target = inputs.target(y, frame) if y is not None and settings.uses_target else None
+        learned = learn(frame, settings, target, inputs.fit_rows(self.fit_where, X, frame))
+        self._adopt(learned.fit, named=not isinstance(frame, NumpyFrame))
+        warn(learned.warnings)
+        return frame, learned
+
+    def _settings(self) -> Settings:
+        if self.model not in _MODELS:
+            raise InputError(f"model: {self.model!r} is not valid. {suggest(self.model, _MODELS)}")
+        target = Spec.parse(self.normalize_target)
+        return Settings(
+            normalize=Spec.parse(self.normalize),
+            columns={str(name): Spec.parse(spec) for name, spec in (self.columns or {}).items()},
+            keep=inputs.names(self.keep),
+            by=inputs.names(self.by),
+            normalize_target=None if target.label == "none" else target,
+            policy=Policy(self.out_of_range, self.on_invalid),
+            model=self.model,
+        )
+
+    def _adopt(self, fit: TableFit, named: bool) -> None:
+        self.fit_, self.n_features_in_ = fit, len(fit.inputs)
+        if named:
+            self.feature_names_in_ = np.array(list(fit.inputs), object)
+        else:
+            vars(self).pop("feature_names_in_", None)
+
+    def _frame(self, X: Any) -> Frame:
+        fitted = list(self._fitted.inputs)
+        frame = as_frame(X)
+        if frame is None or not (hasattr(self, "feature_names_in_") or fitted[0] in frame.index):
+            return inputs.by_position(X, frame, fitted)
+        return frame
+
+    @property
+    def _fitted(self) -> TableFit:
+        if not hasattr(self, "fit_"):
+            raise NotFittedError("This TableNormalizer is not fitted yet. Call fit first.")
+        return self.fit_
+
+    @property
+    def _target_column(self) -> str:
+        if (column := self._fitted.target_column) is None:
+            raise InputError("this fit has no normalized target. Set normalize_target and fit with y.")
+        return column
+
+
+_MODELS = get_args(Model)

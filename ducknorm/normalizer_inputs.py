@@ -1,0 +1,102 @@
+"""The many things that callers hand to a scikit-learn estimator, as frames and vectors."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.utils import check_array
+
+from ducknorm.transforms.applying import warn
+from ducknorm.transforms.errors import InputError, listed
+from ducknorm.transforms.frames import Frame, NumpyFrame, as_frame
+from ducknorm.transforms.jit import Bools, Floats
+
+
+def names(value: Any) -> list[str]:
+    return [] if value is None else [value] if isinstance(value, str) else list(map(str, value))
+
+
+def array_frame(data: Any, lone_column: bool, labels: list[str] | None = None) -> NumpyFrame:
+    """A 1-D array is one column, where that is the only way to read it."""
+    if np.ma.isMaskedArray(data):
+        data = data.astype(float).filled(np.nan)
+    plain = type(data) is np.ndarray and data.dtype.kind in "fiu" and data.size and data.ndim in (1, 2)
+    if not plain:
+        data = check_array(data, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0)
+        data = data.astype(float) if data.dtype.kind not in "fiu" else data
+    if data.ndim == 1 and not lone_column:
+        raise InputError(
+            "Expected a 2D array. Reshape your data with X.reshape(-1, 1) for one column, or "
+            "X.reshape(1, -1) for one row."
+        )
+    if labels is not None:
+        _check_width(1 if data.ndim == 1 else data.shape[1], labels)
+    return NumpyFrame(data, labels)
+
+
+def by_position(data: Any, frame: Frame | None, fitted: list[str]) -> Frame:
+    """Where the fit or the table has no names, columns correspond in order."""
+    if frame is None:
+        return array_frame(data, len(fitted) == 1, fitted)
+    _check_width(len(frame.names), fitted)
+    return frame.known_as(fitted)
+
+
+def _check_width(width: int, fitted: list[str]) -> None:
+    if width != len(fitted):
+        raise InputError(
+            f"X has {width} features, but TableNormalizer is expecting {len(fitted)} features as "
+            "input. Fit and transform tables with named columns to work on a subset."
+        )
+
+
+def in_fitted_order(data: Any, frame: Frame, fitted: list[str]) -> Frame:
+    """Under `set_output`, scikit-learn labels the result's columns in the fitted order."""
+    if set(frame.names) != set(fitted):
+        differing = sorted(set(frame.names) ^ set(fitted))
+        raise InputError(f"with set_output, X needs exactly the fitted columns; {listed(differing)} differ.")
+    order = [frame.index[name] for name in fitted]
+    picked = data.iloc[:, order] if hasattr(data, "iloc") else data.select(fitted)
+    return as_frame(picked) or frame
+
+
+def vector(data: Any, name: str) -> Floats:
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        data = pa.table({name: data})
+    frame = as_frame(data) or array_frame(np.asarray(data), lone_column=True)
+    if len(frame.names) != 1:
+        raise InputError(f"{name} must be one column, not {len(frame.names)}.")
+    return np.array(frame.matrix(frame.names, {})[0][0])
+
+
+def target(y: Any, frame: Frame) -> tuple[str, Floats] | None:
+    """The name and values of y, unless it is not one column of numbers."""
+    try:
+        values = vector(y, "y")
+    except (ValueError, TypeError):
+        warn(["y is not one column of numbers, so methods are chosen by normality instead of R²."])
+        return None
+    if len(values) != frame.rows:
+        raise InputError(f"X has {frame.rows:,} rows but y has {len(values):,}. They must match.")
+    name = getattr(y, "name", None)
+    name = name if isinstance(name, str) and name else "y"
+    while name in frame.index or f"{name}_normalized" in frame.index:
+        name += "_"
+    return name, values
+
+
+def fit_rows(condition: Any, data: Any, frame: Frame) -> Bools | None:
+    """The rows that `fit_where` picks."""
+    if condition is None:
+        return None
+    if isinstance(condition, str):
+        from ducknorm.warehouse.connection import rows_where
+
+        mask = rows_where(pa.table({name: frame.column(name) for name in frame.names}), condition)
+    else:
+        mask = np.asarray(condition(data) if callable(condition) else condition)
+    if mask.dtype != bool or mask.shape != (frame.rows,):
+        raise InputError("fit_where must give True or False for each row of X.")
+    if not mask.any():
+        raise InputError("fit_where picks no rows, so there is nothing to learn from. Widen it.")
+    return mask

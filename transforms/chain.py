@@ -1,0 +1,140 @@
+"""Maps in sequence, behind the rules for invalid and out-of-range values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ducknorm.transforms.jit import Floats, Ints, kernel
+from ducknorm.transforms.maps import KINDS, Map
+from ducknorm.transforms.maps.base import to_list
+from ducknorm.transforms.recipe import OutOfRange
+from ducknorm.transforms.runs import column_runs, over_runs
+
+INVALID, OUTSIDE, INVALID_EXAMPLE, OUTSIDE_EXAMPLE, _MISSING = range(5)
+_ACTIONS = {"extend": 0, "error": 0, "clip": 1, "missing": 2}
+
+
+@dataclass(frozen=True)
+class Chain:
+    """The fit of several series that share a method."""
+
+    maps: tuple[Map, ...]
+    count: Floats
+    low: Floats
+    high: Floats
+    floor: Floats
+    """Values at or below this are outside the method's domain."""
+
+    def through(self, values: Floats, inverse: bool = False) -> Floats:
+        """The bare maps, on one row of values (or one value) for each series."""
+        out = np.array(values, float, order="C")
+        runs = column_runs(np.arange(len(out)), out.size // max(len(out), 1))
+        self.map_runs(out.reshape(-1), runs, inverse)
+        return out
+
+    def map_runs(self, values: Floats, runs: Ints, inverse: bool = False) -> None:
+        for step in reversed(self.maps) if inverse else self.maps:
+            step.apply(values, runs, inverse)
+
+    def apply(
+        self, source: Floats, out: Floats, runs: Ints, inverse: bool, out_of_range: OutOfRange
+    ) -> tuple[Floats, Ints]:
+        """Map the runs of `source` into `out`, which may be the same. Invalid values become NaN.
+
+        Returns a row of counts and examples for each piece of the runs, and the run of each.
+        """
+        limits, action = self.limits(inverse), _ACTIONS[out_of_range]
+
+        def work(part: Ints) -> Floats:
+            if source is not out:
+                _copy(source, out, part)
+            tally = _screen(out, part, limits, action)
+            self.map_runs(out, part, inverse)
+            if action == 0:
+                _settle(out, part, tally)
+            return tally
+
+        return over_runs(work, runs)
+
+    def limits(self, inverse: bool) -> Floats:
+        """For each series: the fitted range, and the floor of the domain."""
+        return self._inverse_limits if inverse else self._forward_limits
+
+    @cached_property
+    def _forward_limits(self) -> Floats:
+        limits = np.empty((len(self.count), 3))
+        limits[:, 0], limits[:, 1] = self.low, self.high
+        limits[:, 2] = np.where(self.count > 0, self.floor, np.inf)
+        return limits
+
+    @cached_property
+    def _inverse_limits(self) -> Floats:
+        ends = self.through(self._forward_limits[:, :2])
+        return np.column_stack([ends, np.where(self.count > 0, -np.inf, np.inf)])
+
+    def to_json(self) -> dict[str, Any]:
+        facts = {key: to_list(getattr(self, key)) for key in ("count", "low", "high", "floor")}
+        return {**facts, "maps": [step.to_json() for step in self.maps]}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], size: int) -> Self:
+        facts = [np.array(data[key], float) for key in ("count", "low", "high", "floor")]
+        if any(fact.shape != (size,) for fact in facts):
+            raise ValueError("its ranges do not match its columns")
+        count, low, high, floor = facts
+        used = count > 0
+        if not (count >= 0).all() or not (low <= high)[used].all() or np.isnan(floor[used]).any():
+            raise ValueError("a fitted range is not a range")
+        maps = tuple(KINDS[step["kind"]].from_json(step).sized(size) for step in data["maps"])
+        for step in maps:
+            step.check(used)
+        return cls(maps, count, low, high, floor)
+
+
+@kernel
+def _copy(source: Floats, out: Floats, runs: Ints) -> None:
+    for r in range(len(runs)):
+        run, into = source[runs[r, 0] : runs[r, 1]], out[runs[r, 0] : runs[r, 1]]
+        for i in range(len(run)):
+            into[i] = run[i]
+
+
+@kernel
+def _screen(values: Floats, runs: Ints, limits: Floats, action: int) -> Floats:
+    tally = np.zeros((len(runs), 5))
+    for r in range(len(runs)):
+        run, row, series = values[runs[r, 0] : runs[r, 1]], tally[r], runs[r, 2]
+        low, high, floor = limits[series, 0], limits[series, 1], limits[series, 2]
+        strays = 0
+        for i in range(len(run)):
+            strays += (run[i] < low) | (run[i] > high) | (run[i] <= floor)
+        for i in range(len(run) if strays else 0):
+            value = run[i]
+            if value <= floor or value == np.inf:
+                row[INVALID], row[INVALID_EXAMPLE], run[i] = row[INVALID] + 1, value, np.nan
+            elif value < low or value > high:
+                row[OUTSIDE] += 1
+                if abs(value) >= abs(row[OUTSIDE_EXAMPLE]):
+                    row[OUTSIDE_EXAMPLE] = value
+                if action == 2:
+                    run[i] = np.nan
+                elif action == 1 or low == high:  # a column that was constant stays constant
+                    run[i] = min(max(value, low), high)
+            row[_MISSING] += run[i] != run[i]
+    return tally
+
+
+@kernel
+def _settle(values: Floats, runs: Ints, tally: Floats) -> None:
+    """Values so far out of range that their result is not a finite number are invalid too."""
+    for r in range(len(runs)):
+        run, row = values[runs[r, 0] : runs[r, 1]], tally[r]
+        lost = -row[_MISSING]
+        for i in range(len(run) if row[OUTSIDE] else 0):
+            if not abs(run[i]) < np.inf:
+                run[i], lost = np.nan, lost + 1
+        if lost > 0:
+            row[INVALID], row[OUTSIDE] = row[INVALID] + lost, row[OUTSIDE] - lost
+            row[INVALID_EXAMPLE] = row[OUTSIDE_EXAMPLE]

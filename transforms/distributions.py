@@ -1,0 +1,65 @@
+"""Continuous `scipy.stats` distributions, named in text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ducknorm.transforms.errors import InputError, listed, suggest
+from ducknorm.transforms.jit import Floats
+
+
+class Distribution:
+    """The standard normal and uniform are answered without `scipy.stats`, which loads slowly."""
+
+    def __init__(self, name: str, parameters: Mapping[str, float]) -> None:
+        self.name = name
+        self.support = (0.0, 1.0) if name == "uniform" else (-np.inf, np.inf)
+        self._frozen = None
+        if parameters or name not in ("norm", "uniform"):
+            self._frozen = _freeze(name, parameters)
+            low, high = self._frozen.support()
+            self.support = (float(low), float(high))
+
+    def ppf(self, probabilities: Floats) -> Floats:
+        if self._frozen is None:
+            from scipy.special import ndtri
+
+            return probabilities if self.name == "uniform" else ndtri(probabilities)
+        # Series of equal length share their mid-ranks, and some PPFs take a millisecond a value.
+        distinct, places = np.unique(probabilities, return_inverse=True)
+        values = self._frozen.ppf(distinct)
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"the quantiles of {self.name} are not finite with these parameters. "
+                "Choose parameters that give it lighter tails."
+            )
+        return values[places]
+
+    def cdf(self, values: Floats) -> Floats:
+        if self._frozen is not None:
+            return self._frozen.cdf(values)
+        from scipy.special import ndtr
+
+        return np.clip(values, 0, 1) if self.name == "uniform" else ndtr(values)
+
+
+def _freeze(name: str, parameters: Mapping[str, float]) -> Any:
+    from scipy import stats
+
+    family = getattr(stats, name, None)
+    if not isinstance(family, stats.rv_continuous):
+        known = [key for key, value in vars(stats).items() if isinstance(value, stats.rv_continuous)]
+        hint = "Did you mean 'norm'?" if name.lower() == "normal" else suggest(name, known)
+        raise ValueError(f"{name!r} is not a continuous scipy.stats distribution. {hint}")
+    shapes = (family.shapes or "").replace(",", " ").split()
+    for key in parameters:
+        if key not in (valid := [*shapes, "loc", "scale"]):
+            raise ValueError(f"{name} has no parameter {key!r}. {suggest(key, valid)}")
+    if absent := [shape for shape in shapes if shape not in parameters]:
+        example = f"{{distribution: {name}, {absent[0]}: 0.5}}"
+        raise ValueError(f"{name} needs {listed(absent)}, as in {example}")
+    frozen = family(**parameters)
+    if np.isnan(frozen.support()).any():
+        raise ValueError(f"{dict(parameters)} are not valid parameters of scipy.stats.{name}")
+    return frozen

@@ -1,0 +1,83 @@
+"""What the normalizer asks of a table."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ducknorm.transforms.errors import InputError, listed
+from ducknorm.transforms.frames.numbers import fill_floats
+from ducknorm.transforms.jit import Floats, kernel
+from ducknorm.transforms.recipe import Kind
+from ducknorm.transforms.runs import TASK_VALUES, in_threads
+
+
+class Frame(ABC):
+    def __init__(self, names: list[str], rows: int) -> None:
+        self.names, self.rows = names, rows
+        self.index = dict(zip(names, range(len(names)), strict=True))
+        if len(self.index) < len(names):
+            repeated = [name for name, count in Counter(names).items() if count > 1]
+            raise InputError(f"more than one column is named {listed(repeated)}. Rename them.")
+
+    def known_as(self, names: list[str]) -> "Frame":
+        """Look the columns up under other names. The result keeps the table's own."""
+        Frame.__init__(self, names, self.rows)
+        return self
+
+    @abstractmethod
+    def kinds(self) -> dict[str, Kind]: ...
+
+    @abstractmethod
+    def column(self, name: str) -> pa.ChunkedArray: ...
+
+    @abstractmethod
+    def with_columns(self, names: Sequence[str], values: Floats, offsets: Mapping[str, int]) -> Any:
+        """A new table of the same kind, with these columns replaced or added.
+
+        A column with an offset becomes whole numbers again, with the offset added exactly.
+        """
+
+    def floats(self) -> Floats | None:
+        """The whole table as rows by columns, if it is all floats."""
+        return None
+
+    def matrix(self, names: list[str], offsets: Mapping[str, int]) -> tuple[Floats, bool]:
+        """Columns laid out for a batch, and whether that is a copy, which may be overwritten."""
+        if not offsets and names == self.names and (table := self.floats()) is not None:
+            return _transposed(table)
+        out = np.empty((len(names), self.rows))
+
+        def fill(i: int) -> None:
+            fill_floats(self.column(names[i]), names[i], offsets.get(names[i], 0), out[i])
+
+        if self.rows > TASK_VALUES // 8:
+            in_threads(fill, range(len(names)))
+        else:
+            for i in range(len(names)):
+                fill(i)
+        return out, True
+
+
+def _transposed(table: Floats) -> tuple[Floats, bool]:
+    if table.dtype == np.float64 and table.flags.f_contiguous and table.flags.aligned:
+        return table.T, False
+    if table.size < 4096 or table.dtype != np.float64 or not table.flags.c_contiguous:
+        return np.array(table.T, np.float64, order="C"), True
+    out, step = np.empty(table.shape[::-1]), max(2 * TASK_VALUES // table.shape[1], 64)
+    in_threads(lambda start: _transpose(table, out, start, start + step), range(0, len(table), step))
+    return out, True
+
+
+@kernel
+def _transpose(table: Floats, out: Floats, start: int, stop: int) -> None:
+    """In tiles, so that each cache line is read once."""
+    for top in range(start, min(stop, len(table)), 128):
+        bottom = min(top + 128, stop, len(table))
+        for column in range(table.shape[1]):
+            into, values = out[column, top:bottom], table[top:bottom, column]
+            for i in range(len(into)):
+                into[i] = values[i]

@@ -1,0 +1,44 @@
+"""Clipping, hard or soft."""
+
+from numpy.typing import ArrayLike
+
+from ducknorm.transforms.jit import Floats, Ints, kernel
+from ducknorm.transforms.maps.base import Map
+from ducknorm.transforms.sql_text import Steps, clipped
+
+
+class Clip(Map):
+    """Past `lower` and `upper` a value keeps only the share `slope` of its distance.
+
+    With a slope of 0 nothing is left to undo, so the inverse leaves values as they are.
+    """
+
+    kind = "clip"
+    fields = ("lower", "upper", "slope")
+
+    def __init__(self, lower: ArrayLike, upper: ArrayLike, slope: ArrayLike = 0) -> None:
+        super().__init__(lower, upper, slope)
+
+    def apply(self, values: Floats, runs: Ints, inverse: bool) -> None:
+        _clip(values, runs, self.table, inverse)
+
+    def sql(self, x: str, steps: Steps, inverse: bool) -> str:
+        lower, upper, slope = (steps.parameter(self[field]) for field in self.fields)
+        factor = f"coalesce(1 / nullif({slope}, 0), 1)" if inverse else slope
+        held = steps.let(clipped(x, lower, upper))
+        return f"CASE WHEN {held} = {x} THEN {x} ELSE ({held} / 2 + ({x} / 2 - {held} / 2) * {factor}) * 2 END"
+
+
+@kernel
+def _clip(values: Floats, runs: Ints, table: Floats, inverse: bool) -> None:
+    for r in range(len(runs)):
+        run, row = values[runs[r, 0] : runs[r, 1]], table[runs[r, 2]]
+        lower, upper, slope = row[0], row[1], row[2]
+        if inverse and slope == 0:
+            continue
+        factor = 1 / slope if inverse else slope
+        for i in range(len(run)):
+            x = run[i]
+            held = lower if x < lower else upper if x > upper else x
+            moved = (held / 2 + (x / 2 - held / 2) * factor) * 2  # in halves, against overflow
+            run[i] = held if held == x or slope == 0 else moved

@@ -1,0 +1,111 @@
+"""Fixed curves that pull in a long tail. Each is defined on every real number."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ducknorm.transforms.jit import Floats, Ints, inline, kernel
+from ducknorm.transforms.maps.base import Map
+from ducknorm.transforms.sql_text import Steps
+
+
+class Log(Map):
+    """`ln(x)` down to `floor`, then its tangent down to 0, then a mirrored logarithm."""
+
+    kind = "log"
+    fields = ("floor",)
+
+    def __init__(self, floor: ArrayLike) -> None:
+        super().__init__(floor)
+
+    def check(self, used: np.ndarray) -> None:
+        super().check(used)
+        if (self.table[used] <= 0).any():
+            raise ValueError("a log map needs a positive floor")
+
+    def apply(self, values: Floats, runs: Ints, inverse: bool) -> None:
+        _log(values, runs, self.table, inverse)
+
+    def sql(self, x: str, steps: Steps, inverse: bool) -> str:
+        floor = steps.parameter(self["floor"])
+        zero = f"(ln({floor}) - 1)"
+        if inverse:
+            return (
+                f"CASE WHEN {x} >= ln({floor}) THEN exp({x}) "
+                f"WHEN {x} >= {zero} THEN ({x} - {zero}) * {floor} "
+                f"ELSE {floor} - exp({zero} - {x} + ln({floor})) END"
+            )
+        return (
+            f"CASE WHEN {x} >= {floor} THEN ln({x}) WHEN {x} >= 0 THEN {zero} + {x} / {floor} "
+            f"ELSE {zero} - (ln({floor} - {x}) - ln({floor})) END"
+        )
+
+
+@kernel
+def _log(values: Floats, runs: Ints, table: Floats, inverse: bool) -> None:
+    for r in range(len(runs)):
+        run, floor = values[runs[r, 0] : runs[r, 1]], table[runs[r, 2], 0]
+        knee = np.log(floor)
+        zero = knee - 1
+        for i in range(len(run)):
+            x = run[i]
+            if inverse:
+                if x >= knee:
+                    run[i] = np.exp(x)
+                else:
+                    run[i] = (x - zero) * floor if x >= zero else floor - np.exp(zero - x + knee)
+            elif x >= floor:
+                run[i] = np.log(x)
+            else:
+                run[i] = min(zero + x / floor, knee) if x >= 0 else zero - (np.log(floor - x) - knee)
+
+
+class _Odd(Map):
+    """A curve without parameters that is mirrored for negative values."""
+
+    forward_sql: str
+    inverse_sql: str
+    code: int
+
+    def apply(self, values: Floats, runs: Ints, inverse: bool) -> None:
+        _odd(values, runs, self.code, inverse)
+
+    def sql(self, x: str, steps: Steps, inverse: bool) -> str:
+        return (self.inverse_sql if inverse else self.forward_sql).format(x=x)
+
+
+class SignedLog(_Odd):
+    """`sign(x) ln(1 + |x|)`."""
+
+    kind, code = "signed_log", 0
+    forward_sql, inverse_sql = "sign({x}) * ln(1 + abs({x}))", "sign({x}) * (exp(abs({x})) - 1)"
+
+
+class SignedRoot(_Odd):
+    """`sign(x) sqrt(|x|)`."""
+
+    kind, code = "signed_root", 1
+    forward_sql, inverse_sql = "sign({x}) * sqrt(abs({x}))", "{x} * abs({x})"
+
+
+class Asinh(_Odd):
+    kind, code = "asinh", 2
+    forward_sql, inverse_sql = "asinh({x})", "sinh({x})"
+
+
+@inline
+def signed_log(x: float) -> float:
+    return np.copysign(np.log(1 + abs(x)), x)
+
+
+@kernel
+def _odd(values: Floats, runs: Ints, code: int, inverse: bool) -> None:
+    for r in range(len(runs)):
+        run = values[runs[r, 0] : runs[r, 1]]
+        for i in range(len(run)):
+            x = run[i]
+            if code == 0:
+                run[i] = np.copysign(np.exp(abs(x)) - 1, x) if inverse else signed_log(x)
+            elif code == 1:
+                run[i] = x * abs(x) if inverse else np.copysign(np.sqrt(abs(x)), x)
+            else:
+                run[i] = np.sinh(x) if inverse else np.arcsinh(x)

@@ -1,0 +1,27 @@
+from typing import Literal
+
+import numpy as np
+
+from ducknorm.transforms.maps import Affine
+from ducknorm.transforms.methods.base import Method, Promise, Stage
+from ducknorm.transforms.summary import Needs, Summary
+
+
+def zscore(ddof: Literal[0, 1] = 0) -> Method:
+    """(x - mean) / sd."""
+
+    def fit(summary: Summary) -> Affine:
+        # A sample sd can exceed the largest float; the population sd cannot.
+        sd = summary.sd()
+        gain = np.sqrt(np.maximum(summary.count - ddof, 1) / np.maximum(summary.count, 1))
+        shift = -summary.mean_rest / np.where(sd > 0, sd, np.inf) * gain
+        return Affine(summary.mean, sd, gain, shift)
+
+    stage = Stage(fit, Needs(spread=True))
+    return Method((stage,), Promise(ddof=ddof), linear=True, shiftable=True)
+
+
+def unskewing(stage: Stage, standardize: bool, shiftable: bool = False) -> Method:
+    """A curve that aims at normality, followed by `zscore` if asked."""
+    stages = (stage, *zscore().stages) if standardize else (stage,)
+    return Method(stages, Promise(ddof=0 if standardize else None, near_normal=True), False, shiftable)

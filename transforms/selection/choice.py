@@ -1,0 +1,69 @@
+"""A planner's decision about one column, and the rule for when a gain is real."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ducknorm.transforms.batch import Batch
+from ducknorm.transforms.fitting import fit_batch
+from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.recipe import Policy, Recipe
+from ducknorm.transforms.selection.sample import Sample
+from ducknorm.transforms.spec import Spec
+
+INNER_FOLDS = 5
+LEAST_GAIN = 0.05
+STANDARD_ERRORS = 1.0
+LENIENT = Policy(on_invalid="missing")
+
+
+@dataclass(frozen=True)
+class Choice:
+    spec: Spec
+    reason: str
+    scores: dict[str, float | None] = field(default_factory=dict)
+    """Of every candidate. None marks one that cannot take the column's values."""
+    measure: str = ""
+
+    def to_json(self, planner: str) -> dict[str, Any]:
+        facts = {"reason": self.reason, "measure": self.measure, "scores": self.scores}
+        return {"planner": planner, "method": self.spec.written(), **facts}
+
+    def because(self, reason: str) -> "Choice":
+        return replace(self, reason=reason)
+
+
+def paired_gains(errors: Floats, current: int) -> tuple[Floats, Floats]:
+    """Each row's gain over row `current` in points of R², and the gain's standard error.
+
+    `errors` are held-out squared errors of a target with variance 1.
+    """
+    differences = errors[current] - errors
+    return 100 * differences.mean(axis=1), 100 * differences.std(axis=1) / np.sqrt(errors.shape[1])
+
+
+def best_clear_gain(errors: Floats, current: int) -> int:
+    """The best candidate among those that clearly beat the current one, or else the current one."""
+    gains, noise = paired_gains(errors, current)
+    clear = np.where((gains > LEAST_GAIN) & (gains > STANDARD_ERRORS * noise), gains, 0)
+    return int(clear.argmax()) if clear.any() else current
+
+
+def scored(candidates: list[Spec], scores: Floats) -> dict[str, float | None]:
+    pairs = zip(candidates, scores.tolist(), strict=True)
+    return {str(spec): round(score, 4) if np.isfinite(score) else None for spec, score in pairs}
+
+
+def normalized(
+    train: Sample, positions: list[int], specs: list[Spec], test: Sample | None = None
+) -> tuple[Floats, np.ndarray]:
+    """Columns of `test` under fits to `train`, and whether each fit could take its column."""
+    names = [str(i) for i in range(len(positions))]
+    batch = Batch(train.batch.values[positions], train.batch.groups)
+    fit = fit_batch(Recipe(dict(zip(names, specs, strict=True)), policy=LENIENT), batch, train.grouping)
+    if test is not None:
+        batch = Batch(test.batch.values[positions], test.batch.groups)
+    infinite = np.isinf(batch.values).sum(axis=1)
+    values, tally = fit.apply(batch, names, in_place=True)
+    return values, tally.invalid <= infinite

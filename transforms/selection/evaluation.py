@@ -1,0 +1,106 @@
+"""Cross-validated R² before and after. Fitting, choosing and imputing happen inside each fold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ducknorm.transforms.fitting import fit_batch
+from ducknorm.transforms.recipe import Recipe
+from ducknorm.transforms.selection.models import KNN_ROWS, Model, predict, prepared, r2
+from ducknorm.transforms.selection.planner import make_plan
+from ducknorm.transforms.selection.sample import Sample
+from ducknorm.transforms.selection.target import predict_through
+from ducknorm.transforms.spec import Spec
+
+_NEGLIGIBLE = 0.0005
+
+
+@dataclass(frozen=True)
+class Scores:
+    """R² in each fold, in the target's own units."""
+
+    before_folds: tuple[float, ...]
+    after_folds: tuple[float, ...]
+    model: Model
+    rows: int
+    scheme: str
+    linear: bool
+    """Every method is a straight line, which a ridge model cannot notice."""
+
+    @property
+    def before(self) -> float:
+        return float(np.mean(self.before_folds))
+
+    @property
+    def after(self) -> float:
+        return float(np.mean(self.after_folds))
+
+    @property
+    def gain(self) -> float:
+        return self.after - self.before
+
+    @property
+    def spreads(self) -> dict[str, float]:
+        """Standard deviations over the folds."""
+        before, after = np.array(self.before_folds), np.array(self.after_folds)
+        folds = {"before": before, "after": after, "gain": after - before}
+        return {key: float(values.std(ddof=1)) for key, values in folds.items()}
+
+    @property
+    def noise(self) -> float:
+        """Two standard errors of the gain."""
+        return max(2 * self.spreads["gain"] / len(self.after_folds) ** 0.5, _NEGLIGIBLE)
+
+    def metrics(self) -> dict[str, float]:
+        means = {"r2_before": self.before, "r2_after": self.after, "r2_gain": self.gain}
+        return means | {f"r2_{key}_std": sd for key, sd in self.spreads.items()} | {"r2_rows": self.rows}
+
+    def basis(self) -> str:
+        return f"{self.model}, {len(self.after_folds)} {self.scheme} folds, {self.rows:,} rows"
+
+    def verdict(self) -> str:
+        change = f"R² went from {self.before:.3f} to {self.after:.3f} ({self.gain:+.3f} ± {self.noise:.3f})"
+        if abs(self.gain) <= self.noise and self.linear and self.model != "knn":
+            return f"R² stays at {self.after:.3f}: a linear scaler cannot change a linear model."
+        if abs(self.gain) <= self.noise:
+            return f"No clear effect: {change}, which is within noise."
+        if self.gain > 0 and self.after <= 0:
+            return f"No real gain: {change}, and the model is no better than the target's mean."
+        return f"Normalizing {'helped' if self.gain > 0 else 'hurt'}: {change}."
+
+    def clearly_beats(self, other: "Scores") -> bool:
+        against = replace(self, before_folds=other.after_folds)
+        return against.gain > max(against.noise, 0.005)
+
+
+def evaluate(
+    recipe: Recipe, sample: Sample, model: Model, folds: int, kept: Mapping[str, Spec] | None = None
+) -> Scores | None:
+    """Score a recipe on rows that have a target. None if the target varies in too few folds."""
+    sample = sample.take(np.isfinite(sample.y)).canonical()
+    sample = sample.at_most(KNN_ROWS) if model == "knn" else sample
+    # A held-out row may be one that the fold's fit refuses. It is imputed, as on the raw side.
+    clipping = recipe.policy.out_of_range in ("clip", "missing")
+    policy = replace(recipe.policy, on_invalid="missing", **{} if clipping else {"out_of_range": "extend"})
+    recipe, names = replace(recipe, policy=policy), list(recipe.specs)
+    scores, linear = [], True
+    for train_rows, test_rows in sample.folds(folds).splits():
+        train, test = sample.take(train_rows), sample.take(test_rows)
+        if test.y.min() == test.y.max():
+            continue
+        plain = make_plan(recipe, train, model, kept).recipe
+        fit = fit_batch(replace(plain, target_spec=None), train.batch, train.grouping)
+        used = [*plain.specs.values(), *filter(None, [plain.target_spec])]
+        linear &= not plain.by and all(spec.method.linear for spec in used)
+        raw = prepared(train.batch.values[:-1], test.batch.values[:-1], model)
+        known, unknown = (fit.apply(part.batch, [*names, ""])[0][:-1] for part in (train, test))
+        normal = prepared(known, unknown, model)
+        before = predict(model, raw[0], train.y, raw[1])
+        after = predict_through(plain.target_spec, model, normal[0], train.y, normal[1])
+        scores.append((r2(test.y, before), r2(test.y, after)))
+    if len(scores) < 2:
+        return None
+    before_folds, after_folds = zip(*scores, strict=True)
+    scheme = {"ordered": "time-ordered"}.get(sample.scheme, sample.scheme)
+    return Scores(before_folds, after_folds, model, sample.rows, scheme, linear)

@@ -1,0 +1,110 @@
+"""An increasing curve for each column, all fitted together against the target.
+
+A curve is a sum of ramps between quantiles. Their slopes share a sign, which non-negative least
+squares enforces, and a penalty on changes of slope, set by cross-validation, keeps it smooth.
+"""
+
+import numpy as np
+
+from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.selection import choice
+from ducknorm.transforms.selection.by_ridge import MOST_SEARCHED, FoldedGram, standardized
+from ducknorm.transforms.selection.choice import Choice
+from ducknorm.transforms.selection.models import ALPHA, ridge_weights
+from ducknorm.transforms.selection.sample import Sample
+from ducknorm.transforms.spec import Spec
+
+_KNOTS = (0, 0.02, 0.08, 0.18, 0.32, 0.5, 0.68, 0.82, 0.92, 0.98, 1)
+_PENALTIES = (1000.0, 100.0, 20.0, 4.0, 1.0)
+_LEAST_SLOPE = 0.01  # of the mean slope: flat stretches would have no inverse
+
+
+def fit_curves(sample: Sample, target: Floats, specs: list[Spec], curved: list[int]) -> dict[int, Choice]:
+    """Add a curve to the `specs` of the columns at `curved`, if that helps on held-out rows."""
+    base = choice.normalized(sample, list(range(len(specs))), specs)[0]
+    flat, y = standardized(base), standardized(target[None])[0]
+    weights = ridge_weights(flat, y)
+    knots = {p: _knots(base[p]) for p in curved}
+    chosen = sorted((p for p in curved if len(knots[p]) > 2), key=lambda p: -abs(weights[p]))[:MOST_SEARCHED]
+    if not chosen:
+        return {}
+    straight = [p for p in range(len(specs)) if p not in chosen]
+    if len(straight) > MOST_SEARCHED:
+        y, straight = y - weights[straight] @ flat[straight], []
+    problem = _Problem([_ramps(base[p], knots[p]) for p in chosen], flat[straight], y, sample)
+    errors = np.stack([problem.held_out(penalty) for penalty in (None, *_PENALTIES)])
+    best = choice.best_clear_gain(errors, 0)
+    if not best:
+        return {}
+    gain = choice.paired_gains(errors, 0)[0][best]
+    reason = f"a curve fitted against the target; all curves together gain {gain:.2f} points of held-out R²"
+    curves = zip(chosen, problem.slopes(_PENALTIES[best - 1]), strict=True)
+    return {p: Choice(_with_curve(specs[p], knots[p], slopes), reason) for p, slopes in curves if slopes.any()}
+
+
+def _knots(values: Floats) -> Floats:
+    present = values[np.isfinite(values)]
+    if not len(present):
+        return present
+    knots = np.unique(np.quantile(present, _KNOTS, method="nearest"))
+    return knots[np.diff(knots, prepend=-np.inf) > 1e-6 * (knots[-1] - knots[0])]
+
+
+def _ramps(values: Floats, knots: Floats) -> Floats:
+    filled = np.where(np.isfinite(values), values, np.nanmedian(values))
+    ramps = np.clip(filled, knots[:-1, None], knots[1:, None]) / filled.std()
+    return ramps - ramps.mean(axis=1, keepdims=True)
+
+
+def _with_curve(spec: Spec, knots: Floats, slopes: Floats) -> Spec:
+    widths = np.diff(knots)
+    slopes = np.maximum(slopes / np.average(slopes, weights=widths), _LEAST_SLOPE)
+    heights = np.concatenate([[0], np.cumsum(slopes * widths)])
+    return spec.then({"curve": {"x": knots.tolist(), "y": heights.tolist()}}, "zscore")
+
+
+class _Problem:
+    def __init__(self, ramps: list[Floats], straight: Floats, y: Floats, sample: Sample) -> None:
+        design = np.vstack([*ramps, straight])
+        self.gram = FoldedGram(design, sample.folds(choice.INNER_FOLDS))
+        self.y = y[self.gram.order]
+        self.pulls = self.gram.products(self.y[None])[:, :, 0]
+        self.owner = np.repeat(np.arange(len(ramps)), [len(own) for own in ramps])
+        size = len(self.owner)
+        changes = (np.eye(size, k=1) - np.eye(size))[:-1][np.diff(self.owner) == 0]
+        self.roughness = np.pad(changes.T @ changes, (0, len(straight) + 1))
+        shrink = ALPHA / np.bincount(self.owner)[self.owner]
+        self.ridge = np.diag([*shrink, *[ALPHA] * len(straight), 0])
+        whole = design @ design.T
+        self.whole = np.pad(whole, (0, 1)) + np.diag([0] * len(design) + [len(y)])
+        self.whole_pull = np.append(design @ y, y.sum())
+        self.noise = max(float(self.held_out(None).mean()), 1e-6)
+
+    def held_out(self, penalty: float | None) -> Floats:
+        """Squared errors. Without a penalty, of the model with no curves."""
+        misses = [
+            self.y[test] - self._solve(gram, pull, penalty) @ self.gram.design[:, test]
+            for gram, pull, test in zip(self.gram.grams, self.pulls, self.gram.tests, strict=True)
+        ]
+        return np.concatenate(misses) ** 2
+
+    def slopes(self, penalty: float) -> list[Floats]:
+        weights = np.abs(self._solve(self.whole, self.whole_pull, penalty)[: len(self.owner)])
+        return np.split(weights, np.flatnonzero(np.diff(self.owner)) + 1)
+
+    def _solve(self, gram: Floats, pull: Floats, penalty: float | None) -> Floats:
+        from scipy.optimize import nnls
+
+        system = gram + self.ridge + self.roughness * (1e9 if penalty is None else penalty * self.noise)
+        free = np.linalg.solve(system, pull)
+        if penalty is None:
+            return free
+        # A curve takes the direction in which its unconstrained fit goes with its column.
+        size = len(self.owner)
+        within = gram[:size, :size] * (self.owner[:, None] == self.owner)
+        signs = np.where(np.bincount(self.owner, within @ free[:size]) < 0, -1.0, 1.0)[self.owner]
+        spill = np.linalg.solve(system[size:, size:], np.column_stack([system[size:, :size], pull[size:]]))
+        reduced = np.column_stack([system[:size, :size], pull[:size]]) - system[:size, size:] @ spill
+        root = np.linalg.cholesky(reduced[:, :-1] * signs * signs[:, None])
+        slopes = signs * nnls(root.T, np.linalg.solve(root, reduced[:, -1] * signs), maxiter=50 * size)[0]
+        return np.concatenate([slopes, spill[:, -1] - spill[:, :-1] @ slopes])

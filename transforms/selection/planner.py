@@ -1,0 +1,133 @@
+"""Turns `auto` and `monotone` into plain methods, from a sample of the rows that a fit learns from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ducknorm.transforms.errors import counted
+from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.recipe import Recipe, target_output
+from ducknorm.transforms.selection import by_knn, by_normality, choice
+from ducknorm.transforms.selection.by_ridge import RidgeSearch, standardized
+from ducknorm.transforms.selection.choice import Choice
+from ducknorm.transforms.selection.models import Model, prepared
+from ducknorm.transforms.selection.monotone import fit_curves
+from ducknorm.transforms.selection.sample import FEWEST_ROWS, Sample
+from ducknorm.transforms.selection.target import fit_target, predict_through
+from ducknorm.transforms.spec import Spec
+
+_ASINH = {"asinh": {"scale": "auto"}}
+_UNIFORM = {"quantile": {"distribution": "uniform"}}
+
+# Simplest first. A method has to beat the first clearly to replace it.
+CANDIDATES: dict[str, list[Any]] = {
+    "ridge": ["zscore", "log", "sqrt", _ASINH, ["winsorize", "zscore"], "yeojohnson", "quantile", _UNIFORM],
+    "knn": ["zscore", "minmax", "robust", "yeojohnson", "quantile", _UNIFORM],
+    "normality": ["zscore", "log", "sqrt", _ASINH, "yeojohnson", "quantile"],
+    "target": ["none", "sqrt", "log", "quantile"],
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    """With plain methods only."""
+    choices: dict[str, dict[str, Any]]
+
+
+def make_plan(
+    recipe: Recipe, sample: Sample, model: Model = "ridge", kept: Mapping[str, Spec] | None = None
+) -> Plan:
+    """Decide every planner's method. Columns in `kept` get that method instead of a new choice."""
+    if not recipe.has_planners:
+        return Plan(recipe, {})
+    names, kept = list(recipe.specs), kept or {}
+    scored = usable_rows(sample) if recipe.target is not None else None
+    basis = "normality" if scored is None else "knn" if model == "knn" else "ridge"
+    options = {i: _options(recipe.specs[name], basis, kept.get(name)) for i, name in enumerate(names)}
+    copy = target_output(recipe.target or "")
+    targets = _options(recipe.target_spec or Spec.parse("none"), "target", kept.get(copy))
+    if scored is None:
+        chosen, target = _without_target(sample, options), Choice(targets[0], "the target cannot be scored")
+    else:
+        scored = scored.at_most(by_knn.CHOOSING_ROWS) if model == "knn" else scored
+        chosen, target = _with_target(scored, options, targets, model)
+        if curved := [i for i, name in enumerate(names) if recipe.specs[name].planner == "monotone"]:
+            normal = fit_target(target.spec, scored.y).through(scored.y[None])[0]
+            curves = fit_curves(scored, normal, [chosen[i].spec for i in options], curved)
+            chosen |= {i: replace(chosen[i], spec=c.spec, reason=c.reason) for i, c in curves.items()}
+    decided = {name: (chosen[i], recipe.specs[name].planner) for i, name in enumerate(names)}
+    if recipe.target_spec is not None:
+        decided[copy] = target, recipe.target_spec.planner
+    specs = {name: chosen[i].spec for i, name in enumerate(names)}
+    return Plan(
+        replace(recipe, specs=specs, target_spec=recipe.target_spec and target.spec),
+        {name: made.to_json(planner) for name, (made, planner) in decided.items() if planner},
+    )
+
+
+def usable_rows(sample: Sample) -> Sample | None:
+    """The rows that have a target, if there are enough of them and it varies."""
+    scored = sample.take(np.isfinite(sample.y))
+    if not scored.can_fold(choice.INNER_FOLDS):  # too few groups or times: fall back on rows
+        scored = replace(scored, scheme="random", keys=None)
+    return scored.canonical() if scored.can_fold(choice.INNER_FOLDS) and scored.y.min() < scored.y.max() else None
+
+
+def target_problem(sample: Sample, name: str) -> str | None:
+    """Why R² cannot be computed, or should be read with care."""
+    y = sample.y[np.isfinite(sample.y)]
+    if usable_rows(sample) is None:
+        cause = "is constant" if len(y) >= FEWEST_ROWS else f"has only {counted(len(y), 'value')}"
+        return f"The target {name!r} {cause}, so there is no R², and auto goes by normality."
+    if len(y) < sample.rows / 2:
+        share = 1 - len(y) / sample.rows
+        return f"The target {name!r} is missing in {share:.0%} of rows. R² and auto use only the rest."
+    return None
+
+
+def _options(spec: Spec, basis: str, kept: Spec | None) -> list[Spec]:
+    if not spec.planner or kept:
+        return [kept if spec.planner and kept else spec]
+    return list(dict.fromkeys(map(Spec.parse, spec.steps[0][1].get("candidates") or CANDIDATES[basis])))
+
+
+def _without_target(sample: Sample, options: dict[int, list[Spec]]) -> dict[int, Choice]:
+    sample = replace(sample, scheme="random", keys=None).canonical().at_most(by_normality.CHOOSING_ROWS)
+    chosen = {i: Choice(specs[0], "too few rows to compare methods" if len(specs) > 1 else "the only candidate") for i, specs in options.items()}
+    searched = {i: specs for i, specs in options.items() if len(specs) > 1}
+    if searched and sample.can_fold(choice.INNER_FOLDS):
+        chosen |= by_normality.choose_by_normality(sample, searched)
+    return chosen
+
+
+def _with_target(
+    sample: Sample, options: dict[int, list[Spec]], targets: list[Spec], model: Model
+) -> tuple[dict[int, Choice], Choice]:
+    """Features are chosen for each form of the target, and the forms compared in its own units."""
+    search = (by_knn.NeighborSearch if model == "knn" else RidgeSearch)(sample, options)
+    found = [search.run(fit_target(spec, sample.y).through(sample.y[None])[0]) for spec in targets]
+    if len(targets) == 1:
+        return found[0], Choice(targets[0], "the only candidate")
+    errors = np.stack([
+        _held_out(sample, [made.spec for made in chosen.values()], spec, model)
+        for chosen, spec in zip(found, targets, strict=True)
+    ])  # fmt: skip
+    best, gains = choice.best_clear_gain(errors, 0), choice.paired_gains(errors, 0)[0]
+    reason = "no other form of the target raised held-out R² by more than noise"
+    if best:
+        reason = f"{gains[best]:+.2f} points of held-out R² against {targets[0]}, in the target's own units"
+    measure = "points of held-out R² against the first candidate"
+    return found[best], Choice(targets[best], reason, choice.scored(targets, gains), measure)
+
+
+def _held_out(sample: Sample, specs: list[Spec], target: Spec, model: Model) -> Floats:
+    values, y = choice.normalized(sample, list(range(len(specs))), specs)[0], sample.y
+    unit = np.ptp(y) / np.ptp(standardized(y[None]))
+    misses = []
+    for train, test in sample.folds(choice.INNER_FOLDS).splits():
+        known, unknown = prepared(values[:, train], values[:, test], model)
+        misses.append((y[test] - predict_through(target, model, known, y[train], unknown)) / unit)
+    return np.concatenate(misses) ** 2

@@ -1,0 +1,42 @@
+"""What MLflow calls when it loads a logged fit as a pyfunc model."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ducknorm.transforms import saved
+from ducknorm.transforms.applying import apply_to_frame
+from ducknorm.transforms.errors import InputError
+from ducknorm.transforms.fit import TableFit
+from ducknorm.transforms.frames.pandas import PandasFrame
+
+
+class ServedFit:
+    def __init__(self, fit: TableFit) -> None:
+        self.fit = fit
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        """Normalize named columns, or with `{"inverse": true}` turn them back. Others pass through."""
+        if isinstance(model_input, dict):
+            model_input = {key: np.atleast_1d(value) for key, value in model_input.items()}
+        elif isinstance(model_input, np.ndarray) and model_input.dtype == object:
+            model_input = model_input.tolist()
+        frame = PandasFrame(pd.DataFrame(model_input))
+        try:
+            result = apply_to_frame(self.fit, frame, bool(params and params.get("inverse")))
+        except InputError as error:
+            from mlflow.exceptions import MlflowException
+
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+        # A server would write NaN, which is not JSON. It writes None and pandas' NA as null.
+        for position in np.flatnonzero(result.isna().any().to_numpy()):
+            column = result.iloc[:, position]
+            nullable = column.astype("Float64") if column.dtype.kind == "f" else column.astype(object).where(column.notna(), None)
+            result.isetitem(position, nullable)
+        return result
+
+
+def _load_pyfunc(path: str) -> ServedFit:
+    return ServedFit(saved.loads(Path(path).read_bytes(), path))

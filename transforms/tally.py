@@ -1,0 +1,96 @@
+"""What went wrong, or was unusual, while a fit was applied."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from ducknorm.transforms import chain
+from ducknorm.transforms.errors import counted, listed, raise_all
+from ducknorm.transforms.jit import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from ducknorm.transforms.fit import TableFit
+
+_VARIED = 4
+
+
+@dataclass
+class Tally:
+    table: Floats
+    """One row for each column."""
+    unseen: int = 0
+    """Rows whose group the fit has not seen."""
+
+    @classmethod
+    def empty(cls, columns: int) -> Self:
+        return cls(np.zeros((columns, 5)))
+
+    @property
+    def invalid(self) -> Floats:
+        return self.table[:, chain.INVALID]
+
+    @property
+    def outside(self) -> Floats:
+        """Values outside the fitted range."""
+        return self.table[:, chain.OUTSIDE]
+
+    def add(self, positions: Ints, counts: Floats, constant: Bools) -> None:
+        """Take in rows of counts from `Chain.apply`."""
+        rows = counts.copy()
+        rows[:, _VARIED] = counts[:, chain.OUTSIDE] * constant
+        self._take(positions, rows)
+
+    def merge(self, other: Self) -> Self:
+        merged = type(self)(self.table.copy(), self.unseen + other.unseen)
+        merged._take(np.arange(len(self.table)), other.table)
+        return merged
+
+    def _take(self, positions: Ints, rows: Floats) -> None:
+        for count in (chain.INVALID, chain.OUTSIDE, _VARIED):
+            self.table[:, count] += np.bincount(positions, rows[:, count], len(self.table))
+        examples = (chain.INVALID, chain.INVALID_EXAMPLE), (chain.OUTSIDE, chain.OUTSIDE_EXAMPLE)
+        for count, example in examples:
+            seen = rows[:, count] > 0
+            self.table[positions[seen], example] = rows[seen, example]
+
+    def enforce(self, fit: "TableFit", names: Sequence[str], inverse: bool = False) -> list[str]:
+        """Raise what the fit's policy makes an error, and return what deserves a warning."""
+        problems, warnings = [], []
+        if self.table.any():
+            for i in np.flatnonzero(self.invalid if fit.policy.on_invalid == "error" else []):
+                block, series = fit.places[names[i]]
+                example = self.table[i, chain.INVALID_EXAMPLE]
+                empty = not block.overall.count[series]
+                reason = "it was empty at fit, so refit" if empty else None
+                if inverse and not empty:
+                    reason = "no finite value maps there; set out_of_range: clip"
+                problems.append(invalid_message(names[i], self.invalid[i], example, str(block.spec), reason))
+            for i in np.flatnonzero(self.outside if fit.policy.out_of_range == "error" else []):
+                problems.append(
+                    f"column {names[i]!r} has {counted(self.outside[i], 'value')} outside the fitted "
+                    f"range, such as {self.table[i, chain.OUTSIDE_EXAMPLE]:.12g}. Refit, or set "
+                    "out_of_range to extend, clip or missing."
+                )
+            raise_all(problems)
+            if varied := [names[i] for i in np.flatnonzero(self.table[:, _VARIED])]:
+                warnings.append(
+                    f"{listed(varied)}: constant at fit{' within a group' if fit.grouping else ''}, "
+                    "but other values have appeared. The output does not follow them until a refit."
+                )
+        if self.unseen:
+            warnings.append(f"The fit has not seen the group of {counted(self.unseen, 'row')}; the overall fit was used.")
+        return warnings
+
+
+def invalid_message(
+    column: str, count: float, example: float, method: str, reason: str | None = None
+) -> str:
+    if np.isinf(example):
+        reason = "infinities have no place on a scale, so remove them"
+    return (
+        f"column {column!r} has {counted(count, 'value')} that {method} cannot take, such as "
+        f"{example:.12g}: {reason or 'choose another method, such as yeojohnson'}, or set "
+        "on_invalid: missing."
+    )
