@@ -1,0 +1,36 @@
+"""What every part of the schema shares."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+
+def _as_list(value: Any) -> Any:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+"""For a keyword, which may be typed in any case."""
+
+OneOrMany = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+
+
+class Section(BaseModel):
+    """Unknown keys are refused. Keys may be typed in any case, and one left empty is left out."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fold_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        folded = {str(key).lower(): value for key, value in data.items()}
+        if len(folded) < len(data):
+            raise ValueError("a key is given twice, in different letter case. Remove one.")
+        known = cls.model_fields
+        return {
+            key: value for key, value in folded.items() if value is not None or key not in known
+        }

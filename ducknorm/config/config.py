@@ -1,0 +1,131 @@
+"""A loaded pipeline: its settings, and where they came from."""
+
+import hashlib
+import inspect
+import json
+import os
+import sys
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ducknorm.config import yaml_text
+from ducknorm.config.schema import UNFIT_FOR_A_NAME, Output, Settings
+from ducknorm.config.variables import Variables
+from ducknorm.state import State
+from ducknorm.transforms.sql import split_table_name
+from ducknorm.transforms.sql_text import shown_name
+
+_LEARNING = (
+    "target",
+    "normalize",
+    "keep",
+    "columns",
+    "normalize_target",
+    "fit_where",
+    "by",
+    "evaluate",
+)
+_OPERATING = {"schedule", "dask", "lock_timeout", "data_docs"}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Names the place of a setting in error messages."""
+
+    label: str
+    lines: dict[yaml_text.Path, int] = field(default_factory=dict)
+    overridden: dict[yaml_text.Path, str] = field(default_factory=dict)
+
+    def locate(self, *path: str | int) -> str:
+        keys = ".".join(str(part) for part in path if isinstance(part, str))
+        folded = {tuple(str(p).lower() for p in known): line for known, line in self.lines.items()}
+        for known, flag in self.overridden.items():
+            if path[: len(known)] == known:
+                return f"{flag} {keys}" if flag == "--set" else flag
+        for end in range(len(path), 0, -1):
+            if line := folded.get(tuple(str(part).lower() for part in path[:end])):
+                return f"{self.label}:{line}: {keys}"
+        return f"{self.label}: {keys}" if keys else self.label
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings = field(repr=False)
+    path: Path
+    written: dict[str, Any]
+    """As in the file, with overrides applied and `${VAR}` unexpanded."""
+    origin: Origin
+    variables: Variables
+
+    @property
+    def name(self) -> str:
+        return self.settings.name or UNFIT_FOR_A_NAME.sub("_", self.path.stem)
+
+    @property
+    def state(self) -> State:
+        return State.beside(self.path)
+
+    @property
+    def database(self) -> Path | None:
+        return self.resolve(self.settings.database) if self.settings.database else None
+
+    @property
+    def output(self) -> Output:
+        *schema, table = split_table_name(self.settings.source.table or "_") or ["_"]
+        return self.settings.output or Output(table=shown_name(*schema, f"{table}_normalized"))
+
+    def resolve(self, path: str) -> Path:
+        return Path(os.path.normpath(self.path.parent / Path(path).expanduser()))
+
+    def problem(self, message: str, *path: str | int) -> str:
+        return f"{self.origin.locate(*path)}: {message}"
+
+    def changed(self, **settings: Any) -> "Config":
+        """The config to log for a variant of this one."""
+        return replace(self, written=self.written | settings)
+
+    def filled(self) -> dict[str, Any]:
+        """Every setting, with defaults filled in and `${VAR}` unexpanded."""
+        defaults = self.settings.model_dump(mode="json", exclude_none=True)
+        defaults |= {"name": self.name, "output": self.output.model_dump(exclude_none=True)}
+        filled = self.variables.hide_in(defaults) | {
+            k: v for k, v in self.written.items() if v is not None
+        }
+        filled["evaluate"] = defaults["evaluate"] | {
+            k.lower(): v for k, v in filled["evaluate"].items()
+        }
+        return {key: filled[key] for key in Settings.model_fields if key in filled}
+
+    def digest(self) -> str:
+        """Of everything that can change the output or the verdict."""
+        values = self.settings.model_dump(mode="json", exclude=_OPERATING)
+        return _digest([values, self._users_code()])
+
+    def learning_digest(self) -> str:
+        """Of the settings that shape the fit. A new value of a `${VAR}` counts as new data."""
+        values = self.settings.model_dump(mode="json", include=set(_LEARNING))
+        unexpanded = {
+            key: self.written[key]
+            for key in _LEARNING
+            if self.variables.occur_in(self.written.get(key))
+        }
+        return _digest(values | unexpanded)
+
+    def _users_code(self) -> list[str]:
+        specs = [
+            self.settings.normalize,
+            self.settings.normalize_target,
+            *self.settings.columns.values(),
+        ]
+        modules = sorted(
+            {name.partition(":")[0] for spec in specs for name, _ in spec.steps if ":" in name}
+        )
+        try:
+            return [inspect.getsource(sys.modules[module]) for module in modules]
+        except (OSError, TypeError):  # defined in a notebook: assume that it has changed
+            return [os.urandom(8).hex()]
+
+
+def _digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:32]

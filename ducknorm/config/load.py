@@ -1,0 +1,122 @@
+"""From a file and overrides to a `Config`, with every problem reported at once."""
+
+import typing
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from ducknorm.config import yaml_text
+from ducknorm.config.config import Config, Origin
+from ducknorm.config.schema import Settings
+from ducknorm.config.variables import Variables
+from ducknorm.transforms.errors import InputError, raise_all, suggest
+
+
+def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
+    """`key=value` pairs from the command line. The value is YAML."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(
+                f"--set {assignment!r}: write key=value, as in --set evaluate.folds=10"
+            )
+        overrides[key.strip()] = yaml_text.parse(value, f"--set {key}")[0]
+    return overrides
+
+
+def load(
+    path: str | Path, overrides: Mapping[str, Any] | None = None, flag: str = "--set"
+) -> Config:
+    """An override's key may reach into a section, as `evaluate.folds` and `columns.age` do."""
+    try:
+        with open(path, "rb") as file:
+            text = file.read(yaml_text.MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(
+            f"cannot read the config {path}: {error.strerror}. Check the path, or write one with "
+            "`ducknorm init`."
+        ) from None
+    return load_text(text, Path(path).absolute(), str(path), overrides, flag)
+
+
+def load_text(
+    text: bytes | str,
+    path: Path,
+    label: str,
+    overrides: Mapping[str, Any] | None = None,
+    flag: str = "--set",
+    located: bool = True,
+) -> Config:
+    data, lines = yaml_text.parse(text, label)
+    if not isinstance(data, dict):
+        raise InputError(
+            f"{label} is not a pipeline. It needs keys such as `database:` and `source:`."
+        )
+    written = {key.lower(): value for key, value in data.items()}
+    if len(written) < len(data):
+        raise InputError(f"{label}: a key is given twice, in different letter case. Remove one.")
+    overridden = {
+        _override(written, key, value): flag.format(key=key)
+        for key, value in (overrides or {}).items()
+    }
+    origin, variables = Origin(label, lines if located else {}, overridden), Variables()
+    expanded = variables.expand(written)
+    raise_all([
+        f"{origin.locate(*where)}: the environment variable {name} is not set. Export it first."
+        for where, name in variables.unset
+    ])  # fmt: skip
+    try:
+        settings = Settings.model_validate(expanded)
+        problems = settings.conflicts()
+    except ValidationError as invalid:
+        problems = [(error["loc"], _explain(error)) for error in invalid.errors()]
+    raise_all(
+        [variables.hide(f"{origin.locate(*where)}: {problem}") for where, problem in problems]
+    )
+    return Config(settings, path, written, origin, variables)
+
+
+def _override(written: dict[str, Any], key: str, value: Any) -> yaml_text.Path:
+    top, _, rest = key.partition(".")
+    # A column's name may hold dots, so under `columns` the rest of the key is one name.
+    inner = [rest] if top.lower() == "columns" else rest.split(".")
+    path = (top.lower(), *filter(None, inner))
+    section = written
+    for part in path[:-1]:
+        if not isinstance(section.get(part), dict):
+            section[part] = {}
+        section = section[part]
+    for known in [known for known in section if known.lower() == path[-1].lower()]:
+        del section[known]
+    section[path[-1]] = value
+    return path
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    kind, key = error["type"], error["loc"][-1] if error["loc"] else ""
+    if kind == "extra_forbidden":
+        return f"unknown key {key!r}. {suggest(key, _keys_at(error['loc'][:-1]))}"
+    if kind == "missing":
+        return f"this key is required. Add `{key}: ...`."
+    if kind == "value_error":
+        return str(error["ctx"]["error"])
+    if kind == "model_type":
+        return f"expected a mapping with keys among {', '.join(_keys_at(error['loc']))}, not {error['input']!r}."
+    return f"{error['msg'].replace('Input should be', 'expected')}, not {error['input']!r}."
+
+
+def _keys_at(path: Sequence[str | int]) -> list[str]:
+    model: type[BaseModel] = Settings
+    for part in path:
+        if isinstance(part, str):
+            model = _section_in(model.model_fields[part].annotation) or model
+    return list(model.model_fields)
+
+
+def _section_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_section_in, typing.get_args(annotation))), None)

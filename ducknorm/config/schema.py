@@ -1,0 +1,202 @@
+"""The keys of a pipeline's YAML. Defaults are written here and nowhere else."""
+
+import datetime as dt
+import re
+import zoneinfo
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
+
+from ducknorm.config.base import OneOrMany, Section, Word
+from ducknorm.config.checks import CheckEntry
+from ducknorm.transforms.errors import suggest
+from ducknorm.transforms.recipe import OnInvalid, OutOfRange, Policy
+from ducknorm.transforms.selection.models import Model
+from ducknorm.transforms.spec import Spec
+
+UNFIT_FOR_A_NAME = re.compile(r"[^\w .+()-]|^[. ]")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+Method = Annotated[Spec, PlainValidator(Spec.parse), PlainSerializer(Spec.written)]
+
+
+def _table_or_mapping(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"table": value}
+
+
+def _seconds(value: Any) -> Any:
+    if match := re.fullmatch(r"([\d.]+) *([smhd])[a-z]*", str(value).strip().lower()):
+        return float(match[1]) * _SECONDS[match[2]]
+    return value
+
+
+def _name(value: str) -> str:
+    if UNFIT_FOR_A_NAME.search(value) or not 0 < len(value.encode()) <= 120:
+        raise ValueError("a name has up to 120 letters, digits, spaces and _ - . + ( )")
+    return value
+
+
+class Source(Section):
+    table: str | None = None
+    """A table or view."""
+    query: str | None = None
+    """One SELECT statement."""
+    file: str | None = None
+    """Parquet, CSV or JSON Lines. May be a glob."""
+    options: dict[str, Any] = {}
+    """For the file's reader."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(bool(value) for value in (self.table, self.query, self.file)) != 1:
+            raise ValueError("give a table's name, or {query: SELECT ...}, or {file: path}")
+        if self.options and not self.file:
+            raise ValueError("options belong to a file source. Remove them.")
+        return self
+
+
+class Output(Section):
+    table: str | None = None
+    file: str | None = None
+    """A Parquet file."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.table) == bool(self.file):
+            raise ValueError("give a table's name, or {file: out.parquet}")
+        if self.file and not self.file.lower().endswith((".parquet", ".pq")):
+            raise ValueError("an output file is Parquet, so end its name with .parquet")
+        return self
+
+
+class Evaluate(Section):
+    model: Annotated[Model, Word] = "ridge"
+    folds: int = Field(5, ge=2, le=50)
+    order_by: str | None = None
+    """Train on earlier rows and test on later ones."""
+    group_by: str | None = None
+    """Keep the rows of each group in one fold."""
+
+    @model_validator(mode="after")
+    def _one_scheme(self) -> Self:
+        if self.order_by and self.group_by:
+            raise ValueError("give order_by or group_by, not both")
+        return self
+
+
+class Schedule(Section):
+    cron: str | None = None
+    interval: (
+        Annotated[dt.timedelta, BeforeValidator(_seconds, json_schema_input_type=float | str)]
+        | None
+    ) = None
+    """Seconds, or a number with a unit: 90s, 15m, 6h, 1d."""
+    timezone: str = "UTC"
+
+    @model_validator(mode="after")
+    def _valid(self) -> Self:
+        from cronsim import CronSim, CronSimError
+
+        if (self.cron is None) == (self.interval is None):
+            raise ValueError("give cron or interval, and not both")
+        if self.interval is not None and self.interval.total_seconds() < 1:
+            raise ValueError("interval must be at least a second")
+        if self.timezone not in (zones := zoneinfo.available_timezones() | {"UTC"}):
+            raise ValueError(
+                f"unknown timezone {self.timezone!r}. {suggest(self.timezone, sorted(zones))}"
+            )
+        try:
+            if self.cron is not None and not self.cron.startswith("@"):
+                CronSim(self.cron, dt.datetime.now())
+        except CronSimError as error:
+            raise ValueError(
+                f'cron {self.cron!r}: {error}. Write five fields, as in "0 6 * * *".'
+            ) from None
+        return self
+
+
+class Settings(Section):
+    """One ducknorm pipeline."""
+
+    database: str | None = None
+    """A DuckDB file. Paths are relative to the YAML file."""
+    source: Annotated[
+        Source, BeforeValidator(_table_or_mapping, json_schema_input_type=str | Source)
+    ]
+    """A table or view, {query: SELECT ...}, or {file: path}."""
+    target: str | None = None
+    """The column that R² is computed for. It is never changed."""
+    name: Annotated[str, AfterValidator(_name)] | None = None
+    """Of the experiment, model and deployment. The default is the YAML file's stem."""
+    output: (
+        Annotated[Output, BeforeValidator(_table_or_mapping, json_schema_input_type=str | Output)]
+        | None
+    ) = None
+    """A table, or {file: out.parquet}. The default is <table>_normalized."""
+    normalize: Method = Field("auto", validate_default=True)
+    """The method for every numeric column that is not named under columns or keep."""
+    keep: OneOrMany = []
+    """Names or globs of columns to pass through."""
+    columns: dict[str, Method] = {}
+    """From a name or glob to a method, {method: options}, or a list of steps."""
+    normalize_target: Method = Field("none", validate_default=True)
+    """Adds <target>_normalized."""
+    fit_where: str | None = None
+    """A SQL condition for the rows to learn from. All rows are transformed."""
+    by: OneOrMany = []
+    """One fit for each group of these columns."""
+    out_of_range: Annotated[OutOfRange, Word] | None = None
+    """For values outside the fitted range. Unset is extend, with a gate on promised ranges."""
+    on_invalid: Annotated[OnInvalid, Word] = "error"
+    """For infinities, and values outside a method's domain."""
+    evaluate: Evaluate = Evaluate()
+    """The model and folds behind R² and auto."""
+    checks: list[CheckEntry] = []
+    """Your own checks, on top of the built-in ones."""
+    refit: Annotated[Literal["always", "on_drift", "never"], Word] = "always"
+    """When a run learns again instead of using the published fit."""
+    schedule: Schedule | None = None
+    """When `ducknorm serve` runs the pipeline."""
+    dask: str | None = None
+    """A Dask scheduler's address, or local."""
+    lock_timeout: float = Field(60, ge=0, le=86400)
+    """Seconds to wait for a locked database, or for another run of this pipeline."""
+    data_docs: bool = False
+    """Also log Great Expectations' Data Docs, whose pages load scripts from the internet."""
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.out_of_range or "extend", self.on_invalid)
+
+    @property
+    def target_spec(self) -> Spec | None:
+        return None if self.normalize_target.label == "none" else self.normalize_target
+
+    def conflicts(self) -> list[tuple[tuple[str | int, ...], str]]:
+        """Settings that are each valid, but not together: where, and what is wrong."""
+        specs = [self.normalize, *self.columns.values()]
+        needs_database = self.source.table or (self.output and self.output.table)
+        parquet = self.source.file and self.output and self.output.file
+        scored = [("checks", i) for i, entry in enumerate(self.checks) if entry.r2]
+        scored += [("normalize_target",)] if self.target_spec else []
+        scored += [("normalize",)] if any(spec.planner == "monotone" for spec in specs) else []
+        rules: list[tuple[Any, tuple[str | int, ...], str]] = [
+            (needs_database and not self.database, ("source",) if self.source.table else ("output",),
+             "a table needs a database. Add `database: warehouse.duckdb`, or use {file: path}."),
+            (not self.source.table and not self.output, ("source",),
+             "a query or file source needs an output. Add `output: {file: out.parquet}` or a table."),
+            (self.normalize_target.planner == "monotone", ("normalize_target",),
+             "monotone is for features. Use auto or a plain method."),
+            (self.dask and not parquet, ("dask",),
+             "Dask workers cannot share a DuckDB database. Use Parquet files that every worker "
+             "can reach, as both `source: {file: ...}` and `output: {file: ...}`."),
+            *((not self.target, path, "this needs a target. Add `target: <column>`.") for path in scored),
+        ]  # fmt: skip
+        return [(path, message) for broken, path, message in rules if broken]

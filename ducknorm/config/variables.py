@@ -1,0 +1,64 @@
+"""`${VAR}`: expanded for the run, and put back wherever text is shown or stored."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ducknorm.config.yaml_text import Path
+
+_REFERENCE = re.compile(r"\$\{(\w+)\}")
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]*@")
+_SHORT = 6  # a shorter value is hidden only where it stands as a word of its own
+
+
+def map_text(data: Any, change: Callable[[str, Path], str], path: Path = ()) -> Any:
+    """The same nested data, with every text value changed."""
+    if isinstance(data, dict):
+        return {key: map_text(value, change, (*path, key)) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [map_text(value, change, (*path, i)) for i, value in enumerate(data)]
+    return change(data, path) if isinstance(data, str) else data
+
+
+def without_password(text: str) -> str:
+    return _URL_PASSWORD.sub(r"\1***@", text)
+
+
+@dataclass
+class Variables:
+    used: dict[str, str] = field(default_factory=dict, repr=False)
+    unset: list[tuple[Path, str]] = field(default_factory=list)
+
+    def expand(self, data: Any) -> Any:
+        def value(name: str, path: Path) -> str:
+            if name not in os.environ:
+                self.unset.append((path, name))
+            return self.used.setdefault(name, os.environ.get(name, ""))
+
+        return map_text(data, lambda text, path: _REFERENCE.sub(lambda m: value(m[1], path), text))
+
+    def hide(self, text: str) -> str:
+        """`text` with each variable's value replaced by `${VAR}`, and no password in any URL."""
+        forms = {
+            form: name
+            for name, value in self.used.items()
+            for form in (value, repr(value)[1:-1])
+            if form.strip()
+        }
+        patterns = [
+            re.escape(form)
+            if len(form) >= _SHORT
+            else rf"(?<![\w.,]){re.escape(form)}(?!\w|[.,]\d)"
+            for form in sorted(forms, key=len, reverse=True)
+        ]
+        if patterns:
+            text = re.sub("|".join(patterns), lambda match: f"${{{forms[match[0]]}}}", text)
+        return without_password(text)
+
+    def hide_in(self, data: Any) -> Any:
+        return map_text(data, lambda text, _: self.hide(text)) if self.used else data
+
+    def occur_in(self, data: Any) -> bool:
+        return any(f"${{{name}}}" in str(data) for name in self.used)
