@@ -49,7 +49,9 @@ def _freeze(name: str, parameters: Mapping[str, float]) -> Any:
 
     family = getattr(stats, name, None)
     if not isinstance(family, stats.rv_continuous):
-        known = [key for key, value in vars(stats).items() if isinstance(value, stats.rv_continuous)]
+        known = [
+            key for key, value in vars(stats).items() if isinstance(value, stats.rv_continuous)
+        ]
         hint = "Did you mean 'norm'?" if name.lower() == "normal" else suggest(name, known)
         raise ValueError(f"{name!r} is not a continuous scipy.stats distribution. {hint}")
     shapes = (family.shapes or "").replace(",", " ").split()

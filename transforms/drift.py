@@ -27,7 +27,9 @@ class Drift:
 def reference_of(values: Floats) -> dict[str, Any]:
     """A sample's CDF, exact on both sides of evenly ranked knots."""
     ordered = _sorted(values)
-    knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, min(_KNOTS, len(ordered))).astype(int)])
+    knots = np.unique(
+        ordered[np.linspace(0, len(ordered) - 1, min(_KNOTS, len(ordered))).astype(int)]
+    )
     below, upto = _counts(ordered, knots)
     return {"values": knots.tolist(), "below": below.tolist(), "upto": upto.tolist()}
 
@@ -63,7 +65,11 @@ def outside_limit(fitted: int, rows: int, columns: int) -> float:
     low, high = int(0.01 * rows) - 1, rows
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (low, middle) if stats.binom.sf(middle, rows, rates) @ weights <= risk else (middle, high)
+        low, high = (
+            (low, middle)
+            if stats.binom.sf(middle, rows, rates) @ weights <= risk
+            else (middle, high)
+        )
     return high
 
 

@@ -8,6 +8,8 @@ class DucknormError(Exception):
     """A fault outside the user's config and data, such as a server that is down."""
 
     exit_code = 3
+    original: BaseException | None = None
+    """The error that this one explains, kept apart since its text may hold secrets."""
 
 
 class InputError(DucknormError, ValueError):

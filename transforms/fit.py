@@ -63,7 +63,11 @@ class TableFit:
     def columns(self) -> list[str]:
         """The normalized columns, in the table's order and with the target's copy last."""
         ordered = [name for name in self.inputs if name in self.places]
-        return ordered if len(ordered) == len(self.places) else list(dict.fromkeys([*ordered, *self.places]))
+        return (
+            ordered
+            if len(ordered) == len(self.places)
+            else list(dict.fromkeys([*ordered, *self.places]))
+        )
 
     @cached_property
     def target_column(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -56,7 +57,10 @@ class _Job:
         if self.groups is None:
             values, runs = batch.values, column_runs(self.positions, batch.rows)
         else:
-            values, (runs, _) = batch.by_group.values, batch.by_group.runs(self.positions, self.groups)
+            values, (runs, _) = (
+                batch.by_group.values,
+                batch.by_group.runs(self.positions, self.groups),
+            )
             runs = runs[runs[:, 2] >= 0]
         flat = values.reshape(-1)
         if self.chain is not None:
@@ -77,7 +81,14 @@ class _Job:
             floor = self.chain.floor
             if stage.needs.positive:
                 edge = self.chain.through(np.zeros(len(summary)), inverse=True)
-                floor = np.fmax(floor, np.where(summary.invalid > 0, edge, np.minimum(edge, np.nextafter(self.chain.low, -np.inf))))
+                floor = np.fmax(
+                    floor,
+                    np.where(
+                        summary.invalid > 0,
+                        edge,
+                        np.minimum(edge, np.nextafter(self.chain.low, -np.inf)),
+                    ),
+                )
             self.chain = replace(self.chain, maps=self.chain.maps + maps, floor=floor)
         self.done += 1
 
@@ -104,10 +115,11 @@ class Fitter:
     def _plan(self) -> Iterator[_Job]:
         specs = self.recipe.specs
         shared: dict[Spec, list[int]] = {}
-        for position, spec in enumerate(specs.values()):
-            if not position or spec is not previous:  # hashing a spec for each column is slow
-                members, previous = shared.setdefault(spec, []), spec
-            members.append(position)
+        start = 0
+        for spec, alike in groupby(specs.values()):  # hashing a spec for each column is slow
+            stop = start + len(list(alike))
+            shared.setdefault(spec, []).extend(range(start, stop))
+            start = stop
         names = list(specs)
         for spec, positions in shared.items():
             if spec.method.stages:
@@ -168,14 +180,19 @@ def fit_warnings(fit: TableFit) -> list[str]:
             own = block.own[:-1].reshape(len(block.columns), -1)
             tiny.update(np.flatnonzero((~own[overall.count > 0]).any(axis=0)).tolist())
             level = own & (block.grouped.low == block.grouped.high).reshape(own.shape)
-            flat += [block.columns[i] for i in np.flatnonzero(level.any(axis=1) & (overall.low < overall.high))]
+            flat += [
+                block.columns[i]
+                for i in np.flatnonzero(level.any(axis=1) & (overall.low < overall.high))
+            ]
     warnings = []
     if empty:
         warnings.append(f"{listed(empty)}: no values to learn from, so the output stays missing.")
     if constant:
         warnings.append(f"{listed(constant)}: constant, so the output is constant too.")
     if flat:
-        warnings.append(f"{listed(flat)}: constant within a group, where the output is constant too.")
+        warnings.append(
+            f"{listed(flat)}: constant within a group, where the output is constant too."
+        )
     if tiny and fit.grouping:
         labels = [fit.grouping.label(code) for code in sorted(tiny)]
         warnings.append(

@@ -55,7 +55,9 @@ def learn(
     offsets: dict[str, int] = {}
     if "integer" in kinds.values() and frame.floats() is None:
         integers = [name for name in recipe.specs if kinds[name] == "integer"]
-        recipe, offsets = shifted(recipe, {name: exact_offset(frame.column(name)) for name in integers})
+        recipe, offsets = shifted(
+            recipe, {name: exact_offset(frame.column(name)) for name in integers}
+        )
     values, owned = frame.matrix(list(recipe.specs), offsets)
     keys = [frame.column(name) for name in recipe.by]
     known = keys if rows is None else [key.filter(rows) for key in keys]
@@ -71,7 +73,9 @@ def learn(
             warnings.append(problem)
         plan = make_plan(recipe, sample, settings.model)
         recipe, choices = plan.recipe, plan.choices
-    fit = replace(fit_batch(recipe, batch, grouping), offsets=offsets, inputs=kinds, choices=choices)
+    fit = replace(
+        fit_batch(recipe, batch, grouping), offsets=offsets, inputs=kinds, choices=choices
+    )
     reusable = everything if fit.columns == list(recipe.specs) else None
     return Learned(fit, warnings + fit_warnings(fit), reusable, owned)
 
@@ -96,7 +100,11 @@ def _text_warnings(
     frame: Frame, kinds: dict[str, Kind], recipe: Recipe, settings: Settings
 ) -> list[str]:
     names = Names(frame.names)
-    spoken_for = {*recipe.specs, *recipe.by, *(n for word in settings.keep for n in names.select(word, "keep"))}
+    spoken_for = {
+        *recipe.specs,
+        *recipe.by,
+        *(n for word in settings.keep for n in names.select(word, "keep")),
+    }
     texts = [name for name, kind in kinds.items() if kind == "text" and name not in spoken_for]
     return numeric_text_warning([name for name in texts if holds_numbers(frame.column(name))])
 

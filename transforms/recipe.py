@@ -54,7 +54,11 @@ class Recipe:
         """The setting, if any, that cannot work without a target."""
         if self.target_spec is not None:
             return "normalize_target"
-        return "monotone" if any(spec.planner == "monotone" for spec in set(self.specs.values())) else None
+        return (
+            "monotone"
+            if any(spec.planner == "monotone" for spec in set(self.specs.values()))
+            else None
+        )
 
 
 def shifted(recipe: Recipe, offsets: Mapping[str, int]) -> tuple[Recipe, dict[str, int]]:
@@ -156,7 +160,9 @@ def assign_methods(
             elif spec.label == "none" and name not in specs:
                 continue
             elif kinds[name] in ("time", "other"):
-                names.complain(path, f"{name!r} does not hold numbers. Convert it first, or remove it here.")
+                names.complain(
+                    path, f"{name!r} does not hold numbers. Convert it first, or remove it here."
+                )
             chosen_by[name], specs[name] = selector, spec
     raise_all(names.problems)
     return {name: specs[name] for name in kinds if name in specs} if columns else specs

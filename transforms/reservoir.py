@@ -32,11 +32,22 @@ class Reservoir:
 
     @classmethod
     def of(
-        cls, size: int, batch: Batch, tickets: np.ndarray, eligible: Bools | None, keys: pa.Array | None = None
+        cls,
+        size: int,
+        batch: Batch,
+        tickets: np.ndarray,
+        eligible: Bools | None,
+        keys: pa.Array | None = None,
     ) -> Self:
         rows = np.arange(batch.rows) if eligible is None else np.flatnonzero(eligible)
         kept = rows[_smallest(tickets[rows], size)]
-        return cls(size, batch.take(kept), tickets[kept], len(rows), None if keys is None else keys.take(kept))
+        return cls(
+            size,
+            batch.take(kept),
+            tickets[kept],
+            len(rows),
+            None if keys is None else keys.take(kept),
+        )
 
     def merge(self, other: Self) -> Self:
         tickets = np.concatenate([self.tickets, other.tickets])

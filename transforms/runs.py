@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Protocol, Self, TypeVar
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -105,15 +105,30 @@ class Mergeable(Protocol):
 M = TypeVar("M", bound=Mergeable)
 
 
-def merge_all(items: Iterable[M], fan_in: int = 16) -> M:
-    """Merge in a shallow tree, so that neither sketch error nor memory grows with the count."""
-    levels: list[tuple[M, int]] = []
-    for item in items:
+class Merger(Generic[M]):
+    """Merges in a shallow tree, so that neither sketch error nor memory grows with the count."""
+
+    _FAN_IN = 16
+
+    def __init__(self) -> None:
+        self._levels: list[tuple[M, int]] = []
+
+    def add(self, item: M) -> None:
+        levels = self._levels
         levels.append((item, 1))
-        while len(levels) > 1 and levels[-2][1] < fan_in * levels[-1][1]:
+        while len(levels) > 1 and levels[-2][1] < self._FAN_IN * levels[-1][1]:
             (newer, few), (older, many) = levels.pop(), levels.pop()
             levels.append((older.merge(newer), many + few))
-    merged = levels.pop()[0]
-    while levels:
-        merged = levels.pop()[0].merge(merged)
-    return merged
+
+    def result(self) -> M:
+        merged = self._levels[-1][0]
+        for older, _ in reversed(self._levels[:-1]):
+            merged = older.merge(merged)
+        return merged
+
+
+def merge_all(items: Iterable[M]) -> M:
+    merger = Merger[M]()
+    for item in items:
+        merger.add(item)
+    return merger.result()

@@ -25,7 +25,8 @@ def dumps(fit: TableFit) -> str:
         "policy": asdict(fit.policy),
         "target": fit.target,
         "offsets": {name: str(offset) for name, offset in fit.offsets.items()},
-        "grouping": fit.grouping and {key: getattr(fit.grouping, key) for key in ("columns", "forms", "keys")},
+        "grouping": fit.grouping
+        and {key: getattr(fit.grouping, key) for key in ("columns", "forms", "keys")},
         "choices": fit.choices,
         "blocks": [
             {
@@ -82,5 +83,7 @@ def _block(data: dict[str, Any], grouping: Grouping | None) -> Block:
         raise ValueError("a block has no column names")
     # Not `Spec.parse`, which imports a user's method. Here the steps are only a description.
     spec = Spec(json.dumps([(str(name), dict(options)) for name, options in data["steps"]]))
-    grouped = data["grouped"] and Chain.from_json(data["grouped"], len(columns) * len(grouping or ()))
+    grouped = data["grouped"] and Chain.from_json(
+        data["grouped"], len(columns) * len(grouping or ())
+    )
     return Block(columns, spec, Chain.from_json(data["overall"], len(columns)), grouped)

@@ -33,7 +33,11 @@ class ServedFit:
         # A server would write NaN, which is not JSON. It writes None and pandas' NA as null.
         for position in np.flatnonzero(result.isna().any().to_numpy()):
             column = result.iloc[:, position]
-            nullable = column.astype("Float64") if column.dtype.kind == "f" else column.astype(object).where(column.notna(), None)
+            nullable = (
+                column.astype("Float64")
+                if column.dtype.kind == "f"
+                else column.astype(object).where(column.notna(), None)
+            )
             result.isetitem(position, nullable)
         return result
 

@@ -35,7 +35,9 @@ def _walk(below: Floats, upto: Floats, widest: float, growth: float, kept: Ints)
 
 
 @inline
-def _worst(value: Floats, below: Floats, upto: Floats, start: int, stop: int, allowed: float) -> int:
+def _worst(
+    value: Floats, below: Floats, upto: Floats, start: int, stop: int, allowed: float
+) -> int:
     """A point between two others that their chord misses by more than `allowed` ranks, or 0."""
     worst, mass = 0, below[stop] - upto[start]
     for quarter in range(5 if mass > allowed and stop - start > 1 else 0):

@@ -47,6 +47,13 @@ class Spec:
         except TypeError as error:
             raise InputError(f"options must be plain numbers, text and lists ({error})") from None
 
+    @staticmethod
+    def names_code(written: Any) -> bool:
+        """Whether parsing this would import a user's method."""
+        return any(
+            ":" in _step(item)[0] for item in (written if isinstance(written, list) else [written])
+        )
+
     @cached_property
     def steps(self) -> list[tuple[str, dict[str, Any]]]:
         return [(name, options) for name, options in json.loads(self.text)]
@@ -65,7 +72,11 @@ class Spec:
         if len(parts) == 1:
             return parts[0]
         # Clipping commutes with a shift, so the first step that is not a clip decides.
-        deciding = [p for p, step in zip(parts, self.steps, strict=True) if step[0] not in ("winsorize", "none")]
+        deciding = [
+            p
+            for p, step in zip(parts, self.steps, strict=True)
+            if step[0] not in ("winsorize", "none")
+        ]
         return Method(
             stages=tuple(stage for part in parts for stage in part.stages),
             linear=all(part.linear for part in parts),
@@ -75,7 +86,9 @@ class Spec:
     @cached_property
     def promise(self) -> Promise:
         """That of the last step. A user's method makes none, so a saved fit never imports one."""
-        name, options = next((step for step in reversed(self.steps) if step[0] != "none"), self.steps[0])
+        name, options = next(
+            (step for step in reversed(self.steps) if step[0] != "none"), self.steps[0]
+        )
         return _build(name, options).promise if name in METHODS else Promise()
 
     def written(self) -> Any:
@@ -119,7 +132,9 @@ def _checked(text: str) -> Spec:
         raise InputError(f"a list of steps needs between 1 and {MAX_STEPS} methods")
     for name, options in spec.steps:
         if name in PLANNERS and len(spec.steps) > 1:
-            raise InputError(f"{name} chooses a column's whole method, so it cannot be one of its steps")
+            raise InputError(
+                f"{name} chooses a column's whole method, so it cannot be one of its steps"
+            )
         _build(name, options)
     return spec
 

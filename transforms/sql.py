@@ -9,7 +9,16 @@ from ducknorm.transforms.chain import Chain
 from ducknorm.transforms.errors import raise_all
 from ducknorm.transforms.fit import TableFit
 from ducknorm.transforms.recipe import Names, Policy
-from ducknorm.transforms.sql_text import PREFIX, Levels, Steps, as_double, clipped, name, restored, text
+from ducknorm.transforms.sql_text import (
+    PREFIX,
+    Levels,
+    Steps,
+    as_double,
+    clipped,
+    name,
+    restored,
+    text,
+)
 
 _PART = re.compile(r'"((?:[^"]|"")+)"|([^."]+)')
 _DBT_REFERENCE = re.compile(r"""\{\{ *(ref|source)\([\w ,.'"]+\) *\}\}""")
@@ -40,8 +49,14 @@ def to_sql(
     for column in columns:
         source = column if inverse else fit.source_of(column)
         offset = fit.offsets.get(fit.source_of(column), 0)
-        value = as_double(source) if inverse else as_double(source, offset, fit.inputs.get(source) == "text")
-        result = _column(fit, column, levels.define(0, f"nullif({value}, 'nan'::DOUBLE)"), levels, group, inverse)
+        value = (
+            as_double(source)
+            if inverse
+            else as_double(source, offset, fit.inputs.get(source) == "text")
+        )
+        result = _column(
+            fit, column, levels.define(0, f"nullif({value}, 'nan'::DOUBLE)"), levels, group, inverse
+        )
         result = restored(result, offset if inverse else 0)
         (replaced if source == column else added).append(f"{result} AS {name(column)}")
     star = "* REPLACE (\n  " + ",\n  ".join(replaced) + "\n)" if replaced else "*"
@@ -60,8 +75,13 @@ def _column(
     flags = grouped.parameter(block.own.astype(np.int64))
     own = f"({group} IS NOT NULL AND {flags} = 1)"
     results = [
-        _chain(chain, column, steps.let(f"CASE WHEN {test} THEN {x} END"), steps, fit.policy, inverse)
-        for chain, steps, test in ((block.grouped, grouped, own), (block.overall, overall, f"NOT {own}"))
+        _chain(
+            chain, column, steps.let(f"CASE WHEN {test} THEN {x} END"), steps, fit.policy, inverse
+        )
+        for chain, steps, test in (
+            (block.grouped, grouped, own),
+            (block.overall, overall, f"NOT {own}"),
+        )
     ]
     return f"coalesce({', '.join(results)})"
 

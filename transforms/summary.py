@@ -55,7 +55,8 @@ class Summary:
     def of(cls, values: Floats, runs: Ints, size: int, needs: Needs, groups: int = 1) -> Self:
         """Summarize `size` series, of which each has at most one of the runs."""
         rows, origin = over_runs(
-            lambda part: moments.measure(values, part, needs.floor, needs.spread, needs.smallest), runs
+            lambda part: moments.measure(values, part, needs.floor, needs.spread, needs.smallest),
+            runs,
         )
         summary = cls(moments.combine(rows, runs[origin, 2], size), needs, groups)
         if not needs.ranks:
@@ -74,6 +75,11 @@ class Summary:
         pins = np.array(self.needs.pins, float)
         cdf = self.sketch.merge(other.sketch, merged._sketch_sizes(), pins)
         return type(self)(table, self.needs, self.groups, cdf)
+
+    def take(self, columns: list[int]) -> Self:
+        """The moments of some of the columns."""
+        table = self.table.reshape(-1, self.groups, self.table.shape[1])[columns]
+        return type(self)(table.reshape(-1, self.table.shape[1]), self.needs, self.groups)
 
     def __len__(self) -> int:
         return len(self.table)

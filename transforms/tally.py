@@ -40,14 +40,17 @@ class Tally:
         """Take in rows of counts from `Chain.apply`."""
         rows = counts.copy()
         rows[:, _VARIED] = counts[:, chain.OUTSIDE] * constant
-        self._take(positions, rows)
+        self._absorb(positions, rows)
+
+    def take(self, columns: list[int]) -> Self:
+        return type(self)(self.table[columns], self.unseen)
 
     def merge(self, other: Self) -> Self:
         merged = type(self)(self.table.copy(), self.unseen + other.unseen)
-        merged._take(np.arange(len(self.table)), other.table)
+        merged._absorb(np.arange(len(self.table)), other.table)
         return merged
 
-    def _take(self, positions: Ints, rows: Floats) -> None:
+    def _absorb(self, positions: Ints, rows: Floats) -> None:
         for count in (chain.INVALID, chain.OUTSIDE, _VARIED):
             self.table[:, count] += np.bincount(positions, rows[:, count], len(self.table))
         examples = (chain.INVALID, chain.INVALID_EXAMPLE), (chain.OUTSIDE, chain.OUTSIDE_EXAMPLE)
@@ -66,7 +69,9 @@ class Tally:
                 reason = "it was empty at fit, so refit" if empty else None
                 if inverse and not empty:
                     reason = "no finite value maps there; set out_of_range: clip"
-                problems.append(invalid_message(names[i], self.invalid[i], example, str(block.spec), reason))
+                problems.append(
+                    invalid_message(names[i], self.invalid[i], example, str(block.spec), reason)
+                )
             for i in np.flatnonzero(self.outside if fit.policy.out_of_range == "error" else []):
                 problems.append(
                     f"column {names[i]!r} has {counted(self.outside[i], 'value')} outside the fitted "
@@ -80,7 +85,9 @@ class Tally:
                     "but other values have appeared. The output does not follow them until a refit."
                 )
         if self.unseen:
-            warnings.append(f"The fit has not seen the group of {counted(self.unseen, 'row')}; the overall fit was used.")
+            warnings.append(
+                f"The fit has not seen the group of {counted(self.unseen, 'row')}; the overall fit was used."
+            )
         return warnings
 
 

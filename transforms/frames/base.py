@@ -68,7 +68,9 @@ def _transposed(table: Floats) -> tuple[Floats, bool]:
     if table.size < 4096 or table.dtype != np.float64 or not table.flags.c_contiguous:
         return np.array(table.T, np.float64, order="C"), True
     out, step = np.empty(table.shape[::-1]), max(2 * TASK_VALUES // table.shape[1], 64)
-    in_threads(lambda start: _transpose(table, out, start, start + step), range(0, len(table), step))
+    in_threads(
+        lambda start: _transpose(table, out, start, start + step), range(0, len(table), step)
+    )
     return out, True
 
 

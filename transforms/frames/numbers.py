@@ -80,12 +80,19 @@ def _floats(chunk: pa.Array, offset: int) -> np.ndarray:
     if pa.types.is_integer(chunk.type) and offset:
         if 0 <= offset < 2**64 or -(2**63) <= offset < 0:
             whole = chunk.fill_null(0).to_numpy()
-            high, low = whole >> 32 if whole.itemsize == 8 else 0, whole & 0xFFFFFFFF if whole.itemsize == 8 else whole
-            parts = (np.float64(high) - (offset >> 32)) * 2.0**32 + (np.float64(low) - (offset & 0xFFFFFFFF))
+            high, low = (
+                whole >> 32 if whole.itemsize == 8 else 0,
+                whole & 0xFFFFFFFF if whole.itemsize == 8 else whole,
+            )
+            parts = (np.float64(high) - (offset >> 32)) * 2.0**32 + (
+                np.float64(low) - (offset & 0xFFFFFFFF)
+            )
             return np.where(chunk.is_null().to_numpy(zero_copy_only=False), np.nan, parts)
     if offset:
         with localcontext(prec=100):
-            return np.array([np.nan if v is None else float(Decimal(v) - offset) for v in chunk.to_pylist()])
+            return np.array(
+                [np.nan if v is None else float(Decimal(v) - offset) for v in chunk.to_pylist()]
+            )
     if pa.types.is_decimal(chunk.type):  # Arrow's direct cast is not correctly rounded
         chunk = chunk.cast(pa.string())
     return chunk.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
@@ -111,4 +118,6 @@ def to_arrow(values: Floats, offset: int = 0) -> pa.Array:
     present = [value for value in whole if value is not None] or [0]
     if -(2**63) <= min(present) and max(present) < 2**63:
         return pa.array(whole, pa.int64())
-    return pa.array(whole, pa.uint64() if min(present) >= 0 and max(present) < 2**64 else pa.decimal128(38))
+    return pa.array(
+        whole, pa.uint64() if min(present) >= 0 and max(present) < 2**64 else pa.decimal128(38)
+    )

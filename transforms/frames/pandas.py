@@ -77,7 +77,9 @@ class PandasFrame(Frame):
         else:
             added = [name for name in names if name not in self.index]
             index = self.index | {name: len(self.names) + i for i, name in enumerate(added)}
-            new = pandas.DataFrame(values.T, data.index, [index[name] for name in names], copy=False)
+            new = pandas.DataFrame(
+                values.T, data.index, [index[name] for name in names], copy=False
+            )
             for i, name in enumerate(names):
                 dtype = self.dtypes[index[name]] if name in self.index else np.dtype(float)
                 if (special := self._special(values[i], dtype, offsets.get(name, 0))) is not None:
@@ -95,7 +97,9 @@ class PandasFrame(Frame):
             return arrays.ArrowExtensionArray(to_arrow(row, offset))
         if offset:
             whole = to_arrow(row, offset)
-            return self.pandas.array(whole.to_pylist()) if whole.null_count else whole.to_numpy(False)
+            return (
+                self.pandas.array(whole.to_pylist()) if whole.null_count else whole.to_numpy(False)
+            )
         if not isinstance(dtype, np.dtype) and dtype.kind in "fiub":
             return arrays.FloatingArray(row, np.isnan(row))
         return None

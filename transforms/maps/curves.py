@@ -56,7 +56,9 @@ def _log(values: Floats, runs: Ints, table: Floats, inverse: bool) -> None:
             elif x >= floor:
                 run[i] = np.log(x)
             else:
-                run[i] = min(zero + x / floor, knee) if x >= 0 else zero - (np.log(floor - x) - knee)
+                run[i] = (
+                    min(zero + x / floor, knee) if x >= 0 else zero - (np.log(floor - x) - knee)
+                )
 
 
 class _Odd(Map):

@@ -10,7 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from ducknorm.transforms.jit import Floats, Ints, inline, kernel, last_at_most, safe_unit, share_between
+from ducknorm.transforms.jit import (
+    Floats,
+    Ints,
+    inline,
+    kernel,
+    last_at_most,
+    safe_unit,
+    share_between,
+)
 
 _CELLS_PER_KNOT = 4
 _DROPPED_BITS = 49  # keeps 3 mantissa bits: 8 buckets for each doubling of the distance

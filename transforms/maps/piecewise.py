@@ -39,7 +39,9 @@ class Piecewise(Map):
             for knots in (x, y):
                 reach = np.ones(len(sizes))
                 with np.errstate(over="ignore"):
-                    reach[curved] = np.abs(knots[ends[curved]] - knots[ends[curved] - sign * inward])
+                    reach[curved] = np.abs(
+                        knots[ends[curved]] - knots[ends[curved] - sign * inward]
+                    )
                 tails.append(sign * np.clip(reach, 5e-324, 1e308))
             tails.append(limit)
         return cls(starts, x, y, *tails)

@@ -58,7 +58,9 @@ def _bucket_start(x: str, steps: Steps, knots: Floats) -> tuple[str, int]:
     for origin in (0, count // 2, count - 1):
         distances = knots - knots[origin]
         ordered = np.sort(np.abs(distances))
-        for scale in np.maximum(ordered[[count // 64, count // 8, count // 2]], ordered[-1] * 1e-30):
+        for scale in np.maximum(
+            ordered[[count // 64, count // 8, count // 2]], ordered[-1] * 1e-30
+        ):
             if scale < 1 / HUGE:
                 continue
             warped = np.sign(distances) * np.log1p(np.abs(distances) / scale)

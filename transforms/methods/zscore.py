@@ -24,4 +24,6 @@ def zscore(ddof: Literal[0, 1] = 0) -> Method:
 def unskewing(stage: Stage, standardize: bool, shiftable: bool = False) -> Method:
     """A curve that aims at normality, followed by `zscore` if asked."""
     stages = (stage, *zscore().stages) if standardize else (stage,)
-    return Method(stages, Promise(ddof=0 if standardize else None, near_normal=True), False, shiftable)
+    return Method(
+        stages, Promise(ddof=0 if standardize else None, near_normal=True), False, shiftable
+    )

@@ -18,9 +18,13 @@ CHOOSING_ROWS = 2_000
 class NeighborSearch:
     def __init__(self, sample: Sample, options: Mapping[int, list[Spec]]) -> None:
         self.options, self.splits = options, sample.folds(choice.INNER_FOLDS).splits()
-        self.candidates = list(dict.fromkeys(s for specs in options.values() if len(specs) > 1 for s in specs))
+        self.candidates = list(
+            dict.fromkeys(s for specs in options.values() if len(specs) > 1 for s in specs)
+        )
         self.tables = [
-            choice.normalized(sample, list(options), [self._pick(specs, candidate) for specs in options.values()])
+            choice.normalized(
+                sample, list(options), [self._pick(specs, candidate) for specs in options.values()]
+            )
             for candidate in self.candidates
         ]
 
@@ -39,7 +43,10 @@ class NeighborSearch:
         reason = "no other method for the whole table raised held-out R² by more than noise"
         if best != first:
             reason = f"{gains[best]:+.2f} points of held-out R² against {self.candidates[first]}, for the whole table"
-        scores, measure = choice.scored(self.candidates, gains), "points of held-out knn R² against the first candidate"
+        scores, measure = (
+            choice.scored(self.candidates, gains),
+            "points of held-out knn R² against the first candidate",
+        )
         return {
             position: Choice(self._pick(specs, self.candidates[best]), reason, scores, measure)
             for position, specs in self.options.items()
@@ -47,5 +54,8 @@ class NeighborSearch:
 
     def _errors(self, values: Floats, y: Floats) -> Floats:
         x = prepared(values, values[:, :0], "knn")[0]
-        misses = [y[test] - predict("knn", x[:, train], y[train], x[:, test]) for train, test in self.splits]
+        misses = [
+            y[test] - predict("knn", x[:, train], y[train], x[:, test])
+            for train, test in self.splits
+        ]
         return np.concatenate(misses) ** 2

@@ -17,7 +17,9 @@ _MEASURE = "held-out Q-Q correlation with a normal, squared"
 
 def choose_by_normality(sample: Sample, options: Mapping[int, list[Spec]]) -> dict[int, Choice]:
     """Candidates are listed simplest first."""
-    splits = [(sample.take(a), sample.take(b)) for a, b in sample.folds(choice.INNER_FOLDS).splits()]
+    splits = [
+        (sample.take(a), sample.take(b)) for a, b in sample.folds(choice.INNER_FOLDS).splits()
+    ]
     scores: dict[int, list[float]] = {position: [] for position in options}
     for rank in range(max(map(len, options.values()))):
         positions = [position for position, specs in options.items() if rank < len(specs)]
@@ -43,7 +45,9 @@ def _straightness(values: Floats) -> Floats:
         rows = ordered[counts == count, :count]
         rows = rows / np.abs(rows).max(axis=1, keepdims=True)
         rows -= rows.mean(axis=1, keepdims=True)
-        out[counts == count] = (rows @ scores) ** 2 / ((rows * rows).sum(axis=1) * (scores @ scores))
+        out[counts == count] = (rows @ scores) ** 2 / (
+            (rows * rows).sum(axis=1) * (scores @ scores)
+        )
     return np.nan_to_num(out)
 
 

@@ -83,7 +83,10 @@ class RidgeSearch:
             chunk = searched[start : start + MOST_SEARCHED]
             positions = [position for position in chunk for _ in self.options[position][1:]]
             specs = [spec for position in chunk for spec in self.options[position][1:]]
-            design, base = standardized(choice.normalized(sample, positions, specs)[0]), self.base[positions]
+            design, base = (
+                standardized(choice.normalized(sample, positions, specs)[0]),
+                self.base[positions],
+            )
             novel = np.maximum(1 - np.mean(design * base, axis=1) ** 2, 1e-3)
             gains = (design @ errors) ** 2 / novel
             promise += [gains[np.equal(positions, position)].max() for position in chunk]

@@ -1,6 +1,6 @@
 """A planner's decision about one column, and the rule for when a gain is real."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ducknorm.transforms.spec import Spec
 INNER_FOLDS = 5
 LEAST_GAIN = 0.05
 STANDARD_ERRORS = 1.0
+LUCKY_ROWS = 6
 LENIENT = Policy(on_invalid="missing")
 
 
@@ -25,13 +26,17 @@ class Choice:
     scores: dict[str, float | None] = field(default_factory=dict)
     """Of every candidate. None marks one that cannot take the column's values."""
     measure: str = ""
+    base: Spec | None = None
+    """The method under a fitted curve."""
 
     def to_json(self, planner: str) -> dict[str, Any]:
         facts = {"reason": self.reason, "measure": self.measure, "scores": self.scores}
-        return {"planner": planner, "method": self.spec.written(), **facts}
-
-    def because(self, reason: str) -> "Choice":
-        return replace(self, reason=reason)
+        return {
+            "planner": planner,
+            "method": self.spec.written(),
+            "base": (self.base or self.spec).written(),
+            **facts,
+        }
 
 
 def paired_gains(errors: Floats, current: int) -> tuple[Floats, Floats]:
@@ -46,7 +51,9 @@ def paired_gains(errors: Floats, current: int) -> tuple[Floats, Floats]:
 def best_clear_gain(errors: Floats, current: int) -> int:
     """The best candidate among those that clearly beat the current one, or else the current one."""
     gains, noise = paired_gains(errors, current)
-    clear = np.where((gains > LEAST_GAIN) & (gains > STANDARD_ERRORS * noise), gains, 0)
+    # The best of many candidates gains a few rows' worth of error by luck alone.
+    luck = 100 * LUCKY_ROWS * errors[current].mean() / errors.shape[1]
+    clear = np.where(gains > np.maximum(max(LEAST_GAIN, luck), STANDARD_ERRORS * noise), gains, 0)
     return int(clear.argmax()) if clear.any() else current
 
 
@@ -61,7 +68,9 @@ def normalized(
     """Columns of `test` under fits to `train`, and whether each fit could take its column."""
     names = [str(i) for i in range(len(positions))]
     batch = Batch(train.batch.values[positions], train.batch.groups)
-    fit = fit_batch(Recipe(dict(zip(names, specs, strict=True)), policy=LENIENT), batch, train.grouping)
+    fit = fit_batch(
+        Recipe(dict(zip(names, specs, strict=True)), policy=LENIENT), batch, train.grouping
+    )
     if test is not None:
         batch = Batch(test.batch.values[positions], test.batch.groups)
     infinite = np.isinf(batch.values).sum(axis=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,20 @@ class Scores:
 
     def metrics(self) -> dict[str, float]:
         means = {"r2_before": self.before, "r2_after": self.after, "r2_gain": self.gain}
-        return means | {f"r2_{key}_std": sd for key, sd in self.spreads.items()} | {"r2_rows": self.rows}
+        return (
+            means
+            | {f"r2_{key}_std": sd for key, sd in self.spreads.items()}
+            | {"r2_rows": self.rows}
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        figures = {key.removeprefix("r2_"): value for key, value in self.metrics().items()}
+        folds = {"before_folds": list(self.before_folds), "after_folds": list(self.after_folds)}
+        return (
+            figures
+            | folds
+            | {"noise": self.noise, "basis": self.basis(), "verdict": self.verdict()}
+        )
 
     def basis(self) -> str:
         return f"{self.model}, {len(self.after_folds)} {self.scheme} folds, {self.rows:,} rows"
@@ -82,7 +96,9 @@ def evaluate(
     sample = sample.at_most(KNN_ROWS) if model == "knn" else sample
     # A held-out row may be one that the fold's fit refuses. It is imputed, as on the raw side.
     clipping = recipe.policy.out_of_range in ("clip", "missing")
-    policy = replace(recipe.policy, on_invalid="missing", **{} if clipping else {"out_of_range": "extend"})
+    policy = replace(
+        recipe.policy, on_invalid="missing", **{} if clipping else {"out_of_range": "extend"}
+    )
     recipe, names = replace(recipe, policy=policy), list(recipe.specs)
     scores, linear = [], True
     for train_rows, test_rows in sample.folds(folds).splits():

@@ -4,17 +4,25 @@ They give scikit-learn's answers for `Ridge()`, `BayesianRidge()` and `KNeighbor
 median imputation and, for the ridge models, a `StandardScaler`.
 """
 
-from typing import Literal
+from typing import Literal, cast, get_args
 
 import numpy as np
 
+from ducknorm.transforms.errors import InputError, suggest
 from ducknorm.transforms.jit import Floats
 
 Model = Literal["ridge", "bayesian_ridge", "knn"]
+_MODELS = get_args(Model)
 
 ALPHA = 1.0
 NEIGHBORS = 5
 KNN_ROWS = 5_000
+
+
+def named_model(name: str, place: str) -> Model:
+    if name not in _MODELS:
+        raise InputError(f"{place}: {name!r} is not valid. {suggest(name, _MODELS)}")
+    return cast(Model, name)
 
 
 def prepared(train: Floats, test: Floats, model: Model) -> tuple[Floats, Floats]:

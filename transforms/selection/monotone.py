@@ -19,13 +19,17 @@ _PENALTIES = (1000.0, 100.0, 20.0, 4.0, 1.0)
 _LEAST_SLOPE = 0.01  # of the mean slope: flat stretches would have no inverse
 
 
-def fit_curves(sample: Sample, target: Floats, specs: list[Spec], curved: list[int]) -> dict[int, Choice]:
+def fit_curves(
+    sample: Sample, target: Floats, specs: list[Spec], curved: list[int]
+) -> dict[int, Choice]:
     """Add a curve to the `specs` of the columns at `curved`, if that helps on held-out rows."""
     base = choice.normalized(sample, list(range(len(specs))), specs)[0]
     flat, y = standardized(base), standardized(target[None])[0]
     weights = ridge_weights(flat, y)
     knots = {p: _knots(base[p]) for p in curved}
-    chosen = sorted((p for p in curved if len(knots[p]) > 2), key=lambda p: -abs(weights[p]))[:MOST_SEARCHED]
+    chosen = sorted((p for p in curved if len(knots[p]) > 2), key=lambda p: -abs(weights[p]))[
+        :MOST_SEARCHED
+    ]
     if not chosen:
         return {}
     straight = [p for p in range(len(specs)) if p not in chosen]
@@ -39,7 +43,11 @@ def fit_curves(sample: Sample, target: Floats, specs: list[Spec], curved: list[i
     gain = choice.paired_gains(errors, 0)[0][best]
     reason = f"a curve fitted against the target; all curves together gain {gain:.2f} points of held-out R²"
     curves = zip(chosen, problem.slopes(_PENALTIES[best - 1]), strict=True)
-    return {p: Choice(_with_curve(specs[p], knots[p], slopes), reason) for p, slopes in curves if slopes.any()}
+    return {
+        p: Choice(_with_curve(specs[p], knots[p], slopes), reason)
+        for p, slopes in curves
+        if slopes.any()
+    }
 
 
 def _knots(values: Floats) -> Floats:
@@ -95,7 +103,9 @@ class _Problem:
     def _solve(self, gram: Floats, pull: Floats, penalty: float | None) -> Floats:
         from scipy.optimize import nnls
 
-        system = gram + self.ridge + self.roughness * (1e9 if penalty is None else penalty * self.noise)
+        system = (
+            gram + self.ridge + self.roughness * (1e9 if penalty is None else penalty * self.noise)
+        )
         free = np.linalg.solve(system, pull)
         if penalty is None:
             return free
@@ -103,8 +113,15 @@ class _Problem:
         size = len(self.owner)
         within = gram[:size, :size] * (self.owner[:, None] == self.owner)
         signs = np.where(np.bincount(self.owner, within @ free[:size]) < 0, -1.0, 1.0)[self.owner]
-        spill = np.linalg.solve(system[size:, size:], np.column_stack([system[size:, :size], pull[size:]]))
-        reduced = np.column_stack([system[:size, :size], pull[:size]]) - system[:size, size:] @ spill
+        spill = np.linalg.solve(
+            system[size:, size:], np.column_stack([system[size:, :size], pull[size:]])
+        )
+        reduced = (
+            np.column_stack([system[:size, :size], pull[:size]]) - system[:size, size:] @ spill
+        )
         root = np.linalg.cholesky(reduced[:, :-1] * signs * signs[:, None])
-        slopes = signs * nnls(root.T, np.linalg.solve(root, reduced[:, -1] * signs), maxiter=50 * size)[0]
+        slopes = (
+            signs
+            * nnls(root.T, np.linalg.solve(root, reduced[:, -1] * signs), maxiter=50 * size)[0]
+        )
         return np.concatenate([slopes, spill[:, -1] - spill[:, :-1] @ slopes])

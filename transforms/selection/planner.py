@@ -23,7 +23,16 @@ _UNIFORM = {"quantile": {"distribution": "uniform"}}
 
 # Simplest first. A method has to beat the first clearly to replace it.
 CANDIDATES: dict[str, list[Any]] = {
-    "ridge": ["zscore", "log", "sqrt", _ASINH, ["winsorize", "zscore"], "yeojohnson", "quantile", _UNIFORM],
+    "ridge": [
+        "zscore",
+        "log",
+        "sqrt",
+        _ASINH,
+        ["winsorize", "zscore"],
+        "yeojohnson",
+        "quantile",
+        _UNIFORM,
+    ],
     "knn": ["zscore", "minmax", "robust", "yeojohnson", "quantile", _UNIFORM],
     "normality": ["zscore", "log", "sqrt", _ASINH, "yeojohnson", "quantile"],
     "target": ["none", "sqrt", "log", "quantile"],
@@ -46,18 +55,28 @@ def make_plan(
     names, kept = list(recipe.specs), kept or {}
     scored = usable_rows(sample) if recipe.target is not None else None
     basis = "normality" if scored is None else "knn" if model == "knn" else "ridge"
-    options = {i: _options(recipe.specs[name], basis, kept.get(name)) for i, name in enumerate(names)}
+    options = {
+        i: _options(recipe.specs[name], basis, kept.get(name)) for i, name in enumerate(names)
+    }
     copy = target_output(recipe.target or "")
     targets = _options(recipe.target_spec or Spec.parse("none"), "target", kept.get(copy))
     if scored is None:
-        chosen, target = _without_target(sample, options), Choice(targets[0], "the target cannot be scored")
+        chosen, target = (
+            _without_target(sample, options),
+            Choice(targets[0], "the target cannot be scored"),
+        )
     else:
         scored = scored.at_most(by_knn.CHOOSING_ROWS) if model == "knn" else scored
         chosen, target = _with_target(scored, options, targets, model)
-        if curved := [i for i, name in enumerate(names) if recipe.specs[name].planner == "monotone"]:
+        if curved := [
+            i for i, name in enumerate(names) if recipe.specs[name].planner == "monotone"
+        ]:
             normal = fit_target(target.spec, scored.y).through(scored.y[None])[0]
             curves = fit_curves(scored, normal, [chosen[i].spec for i in options], curved)
-            chosen |= {i: replace(chosen[i], spec=c.spec, reason=c.reason) for i, c in curves.items()}
+            chosen |= {
+                i: replace(chosen[i], spec=c.spec, reason=c.reason, base=chosen[i].spec)
+                for i, c in curves.items()
+            }
     decided = {name: (chosen[i], recipe.specs[name].planner) for i, name in enumerate(names)}
     if recipe.target_spec is not None:
         decided[copy] = target, recipe.target_spec.planner
@@ -68,35 +87,67 @@ def make_plan(
     )
 
 
+def kept_choices(recipe: Recipe, choices: Mapping[str, dict[str, Any]]) -> dict[str, Spec]:
+    """The earlier choices that the recipe still leaves to a planner.
+
+    They come from a saved fit, so a user's method is taken only if the recipe itself names it.
+    """
+    specs = {**recipe.specs, target_output(recipe.target or ""): recipe.target_spec}
+    kept = {}
+    for column, made in choices.items():
+        if (spec := specs.get(column)) and spec.planner:
+            offered = [
+                Spec.parse(each).written() for each in spec.steps[0][1].get("candidates") or ()
+            ]
+            if made["base"] in offered or not (offered or Spec.names_code(made["base"])):
+                kept[column] = Spec.parse(made["base"])
+    return kept
+
+
 def usable_rows(sample: Sample) -> Sample | None:
     """The rows that have a target, if there are enough of them and it varies."""
     scored = sample.take(np.isfinite(sample.y))
     if not scored.can_fold(choice.INNER_FOLDS):  # too few groups or times: fall back on rows
         scored = replace(scored, scheme="random", keys=None)
-    return scored.canonical() if scored.can_fold(choice.INNER_FOLDS) and scored.y.min() < scored.y.max() else None
+    return (
+        scored.canonical()
+        if scored.can_fold(choice.INNER_FOLDS) and scored.y.min() < scored.y.max()
+        else None
+    )
 
 
-def target_problem(sample: Sample, name: str) -> str | None:
-    """Why R² cannot be computed, or should be read with care."""
+def target_problem(sample: Sample, name: str, share: float = 1) -> str | None:
+    """Why R² cannot be computed, or should be read with care.
+
+    `share` is the part of the table that has a target, if the sample was drawn from that part.
+    """
     y = sample.y[np.isfinite(sample.y)]
     if usable_rows(sample) is None:
         cause = "is constant" if len(y) >= FEWEST_ROWS else f"has only {counted(len(y), 'value')}"
         return f"The target {name!r} {cause}, so there is no R², and auto goes by normality."
-    if len(y) < sample.rows / 2:
-        share = 1 - len(y) / sample.rows
-        return f"The target {name!r} is missing in {share:.0%} of rows. R² and auto use only the rest."
+    if (share := share * len(y) / sample.rows) < 0.5:
+        return f"The target {name!r} is missing in {1 - share:.0%} of rows. R² and auto use only the rest."
     return None
 
 
 def _options(spec: Spec, basis: str, kept: Spec | None) -> list[Spec]:
     if not spec.planner or kept:
         return [kept if spec.planner and kept else spec]
-    return list(dict.fromkeys(map(Spec.parse, spec.steps[0][1].get("candidates") or CANDIDATES[basis])))
+    return list(
+        dict.fromkeys(map(Spec.parse, spec.steps[0][1].get("candidates") or CANDIDATES[basis]))
+    )
 
 
 def _without_target(sample: Sample, options: dict[int, list[Spec]]) -> dict[int, Choice]:
-    sample = replace(sample, scheme="random", keys=None).canonical().at_most(by_normality.CHOOSING_ROWS)
-    chosen = {i: Choice(specs[0], "too few rows to compare methods" if len(specs) > 1 else "the only candidate") for i, specs in options.items()}
+    sample = (
+        replace(sample, scheme="random", keys=None).canonical().at_most(by_normality.CHOOSING_ROWS)
+    )
+    chosen = {
+        i: Choice(
+            specs[0], "too few rows to compare methods" if len(specs) > 1 else "the only candidate"
+        )
+        for i, specs in options.items()
+    }
     searched = {i: specs for i, specs in options.items() if len(specs) > 1}
     if searched and sample.can_fold(choice.INNER_FOLDS):
         chosen |= by_normality.choose_by_normality(sample, searched)

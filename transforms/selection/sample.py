@@ -70,7 +70,9 @@ class Sample:
 
     def can_fold(self, count: int) -> bool:
         units = self.rows if self.keys is None else len(np.unique(self.keys))
-        return self.rows >= max(FEWEST_ROWS, 2 * count) and units >= count + (self.scheme == "ordered")
+        return self.rows >= max(FEWEST_ROWS, 2 * count) and units >= count + (
+            self.scheme == "ordered"
+        )
 
     def folds(self, count: int) -> Folds:
         blocks = count + (self.scheme == "ordered")

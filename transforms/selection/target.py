@@ -36,10 +36,14 @@ def back_transform(chain: Chain, predictions: Floats, residuals: Floats | None =
 
 
 def fit_target(spec: Spec, y: Floats) -> Chain:
-    return fit_batch(Recipe({}, target="y", target_spec=spec), Batch(y[None].copy())).blocks[0].overall
+    return (
+        fit_batch(Recipe({}, target="y", target_spec=spec), Batch(y[None].copy())).blocks[0].overall
+    )
 
 
-def predict_through(spec: Spec | None, model: Model, train: Floats, y: Floats, test: Floats) -> Floats:
+def predict_through(
+    spec: Spec | None, model: Model, train: Floats, y: Floats, test: Floats
+) -> Floats:
     """Predictions in the target's own units, from a model of the target under `spec`."""
     if spec is None or spec.method.linear:
         return predict(model, train, y, test)

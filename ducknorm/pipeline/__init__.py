@@ -1,0 +1,1 @@
+"""The steps of a run. Flows only put them in order."""

@@ -1,0 +1,36 @@
+"""The summary for Prefect's artifact and MLflow's run description."""
+
+import re
+
+from ducknorm.outcome import Summary, checks_line, failed_checks, headline, shape_change
+
+_MOST_ROWS = 25
+_MOST_CHARACTERS = 7_500  # MLflow's tags hold 8,000
+
+
+def escaped(text: object) -> str:
+    """Users' text stays text."""
+    plain = (
+        " ".join(str(text).split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    )
+    return re.sub(r"([\\`*_\[\]~])", r"\\\1", plain).replace("|", "&#124;")
+
+
+def markdown(summary: Summary) -> str:
+    lines = [f"**{escaped(headline(summary))}**", ""]
+    if r2 := summary["r2"]:
+        lines += [f"{r2['verdict']} ({escaped(r2['basis'])})", ""]
+    lines += [checks_line(summary), ""]
+    lines += [
+        f"- {'**Failed:**' if check.blocks else 'Warning:'} {escaped(check)}"
+        for check in failed_checks(summary)[:_MOST_ROWS]
+    ]
+    lines += [f"- {escaped(text)}" for text in (*summary["warnings"], *summary["notes"])]
+    lines += ["", "| column | method | skew | why |", "|---|---|---|---|"]
+    for column, facts in list(summary["columns"].items())[:_MOST_ROWS]:
+        cells = column, facts["description"], shape_change(facts, "skew"), facts["reason"]
+        lines.append(f"| {' | '.join(map(escaped, cells))} |")
+    if len(summary["columns"]) > _MOST_ROWS:
+        lines += ["", f"The report has all {len(summary['columns']):,} columns."]
+    text = "\n".join(lines)
+    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS].rpartition("\n")[0]

@@ -1,0 +1,95 @@
+"""Small plots as SVG path data, on a canvas of WIDTH by HEIGHT."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ducknorm.outcome import figure
+from ducknorm.transforms.chain import Chain
+from ducknorm.transforms.distributions import Distribution
+from ducknorm.transforms.jit import Floats
+
+WIDTH, HEIGHT = 240, 110
+_BINS = 40
+_POINTS = 60
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    paths: dict[str, str]
+    """From a CSS class to path data."""
+    left: str
+    right: str
+
+
+def histogram(title: str, style: str, values: Floats, offset: int = 0) -> Plot:
+    low, high = values.min(), values.max()
+    counts = np.bincount(
+        np.minimum(_shares(values, low, high) * _BINS, _BINS - 1).astype(int), minlength=_BINS
+    )
+    # A bin that holds anything stays visible, since a lone outlier is what one looks for.
+    tops = np.where(counts, HEIGHT - np.maximum(counts * HEIGHT // counts.max(), 2), HEIGHT)
+    path = (
+        f"M0 {HEIGHT}"
+        + "".join(f"V{top}h{WIDTH // _BINS}" for top in tops.tolist())
+        + f"V{HEIGHT}z"
+    )
+    return Plot(title, {style: path}, figure(low + offset), figure(high + offset))
+
+
+def qq(values: Floats, target: Distribution, standard: bool) -> Plot:
+    """Against the target's quantiles. Unless `standard`, the guide is the least-squares line."""
+    reach = -_NORMAL.ppf(np.array([0.5 / max(len(values), 2)]))[0]
+    ranks = np.unique(
+        np.minimum(
+            _NORMAL.cdf(np.linspace(-reach, reach, _POINTS)) * len(values), len(values) - 1
+        ).astype(int)
+    )
+    expected, observed = target.ppf((ranks + 0.5) / len(values)), np.sort(values)[ranks]
+    guide = expected[[0, -1]]
+    if not standard:
+        observed = _shares(observed, observed[0], observed[-1])
+        guide = (
+            np.polyval(np.polyfit(expected, observed, 1), guide)
+            if len(ranks) > 1
+            else observed[[0, -1]]
+        )
+    low, high = min(observed[0], guide[0]), max(observed[-1], guide[1])
+    x = _shares(expected, expected[0], expected[-1])
+    dots = "".join(f"M{point}h0" for point in _points(x, _shares(observed, low, high)))
+    paths = {"guide": _line(x[[0, -1]], _shares(guide, low, high)), "dots": dots}
+    return Plot(f"Q-Q against {target.name}", paths, figure(expected[0]), figure(expected[-1]))
+
+
+def curve(chain: Chain, series: int, values: Floats, inverse: bool, offset: int = 0) -> Plot:
+    low, high = chain.limits(inverse)[series, :2]
+    steps = np.linspace(0, 1, _POINTS)
+    seen = np.sort(values)[(steps * (len(values) - 1)).astype(int)]
+    x = np.unique(np.clip(np.concatenate([low * (1 - steps) + high * steps, seen]), low, high))
+    y = x.copy()
+    chain.map_runs(y, np.array([[0, len(y), series]]), inverse)
+    path = _line(_shares(x, low, high), _shares(y, y[0], y[-1]))
+    return Plot("the transform", {"curve": path}, figure(low + offset), figure(high + offset))
+
+
+def _shares(values: Floats, low: float, high: float) -> Floats:
+    width = high / 2 - low / 2
+    return np.nan_to_num((values / 2 - low / 2) / width) if width > 0 else np.full(len(values), 0.5)
+
+
+def _points(x: Floats, y: Floats) -> list[str]:
+    across, up = (
+        np.rint(3 + x * (WIDTH - 6)).astype(int),
+        np.rint(HEIGHT - 3 - y * (HEIGHT - 6)).astype(int),
+    )
+    return list(
+        dict.fromkeys(f"{a} {b}" for a, b in zip(across.tolist(), up.tolist(), strict=True))
+    )
+
+
+def _line(x: Floats, y: Floats) -> str:
+    return "M" + " ".join(_points(x, y))
+
+
+_NORMAL = Distribution("norm", {})

@@ -1,0 +1,147 @@
+"""One pipeline's experiment and registered model. MLflow's global state is never touched."""
+
+import json
+import socket
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Run
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+from ducknorm.config.variables import without_password
+from ducknorm.state import State, creating
+from ducknorm.transforms import saved
+from ducknorm.transforms.errors import InputError
+from ducknorm.transforms.fit import TableFit
+
+ALIAS = "current"
+FIT_FILE, CONFIG_FILE, SUMMARY_FILE = "fit.json", "config.yaml", "summary.json"
+STATUS, OWNER, MODEL_ID, MODEL_RUN = (
+    f"ducknorm.{key}" for key in ("status", "owner", "model_id", "model_run")
+)
+
+
+def _is_absent(error: MlflowException) -> bool:
+    return error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+
+
+def connect(state: State) -> MlflowClient:
+    if not state.tracks_locally:
+        return MlflowClient(state.tracking_uri)
+    state.make()
+    with creating(state.mlflow_database):
+        return MlflowClient(state.tracking_uri, state.tracking_uri)
+
+
+def find_run(client: MlflowClient, run_id: str) -> Run | None:
+    try:
+        run = client.get_run(run_id)
+    except MlflowException as error:
+        if _is_absent(error):
+            return None
+        raise
+    return run
+
+
+def read_artifact(client: MlflowClient, run_id: str, file: str) -> bytes | None:
+    with tempfile.TemporaryDirectory() as folder:
+        if file not in [artifact.path for artifact in client.list_artifacts(run_id)]:
+            return None
+        return Path(client.download_artifacts(run_id, file, folder)).read_bytes()
+
+
+class Store:
+    def __init__(self, state: State, name: str) -> None:
+        self.state, self.name, self.client = state, name, connect(state)
+        self.uri = without_password(state.tracking_uri)
+        self.owner = f"{socket.gethostname()}:{state.folder}"
+
+    def experiment(self, create: bool = True) -> str | None:
+        found = self.client.get_experiment_by_name(self.name)
+        if found and found.lifecycle_stage == "deleted":
+            self.client.restore_experiment(found.experiment_id)
+        if found or not create:
+            return found and found.experiment_id
+        location = self.state.artifacts.as_uri() if self.state.tracks_locally else None
+        kind = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on tracing
+        try:
+            return self.client.create_experiment(self.name, location, kind)
+        except MlflowException:  # another run may just have made it
+            if found := self.client.get_experiment_by_name(self.name):
+                return found.experiment_id
+            raise
+
+    def run(self, run_id: str) -> Run | None:
+        return find_run(self.client, run_id)
+
+    def fit_of(self, run_id: str) -> TableFit | None:
+        text = read_artifact(self.client, run_id, FIT_FILE)
+        return saved.loads(text, f"the fit of MLflow run {run_id}") if text else None
+
+    def summary_of(self, run_id: str) -> dict[str, Any] | None:
+        text = read_artifact(self.client, run_id, SUMMARY_FILE)
+        return json.loads(text) if text else None
+
+    def version(self, number: int | None) -> ModelVersion | None:
+        """By number, or else the current one."""
+        try:
+            if number is None:
+                return self.client.get_model_version_by_alias(self.name, ALIAS)
+            return self.client.get_model_version(self.name, str(number))
+        except MlflowException as error:
+            if _is_absent(error):
+                return None
+            raise
+
+    def version_from(self, run_id: str) -> ModelVersion | None:
+        versions = self.client.search_model_versions(f"run_id = '{run_id}'")
+        return next((version for version in versions if version.name == self.name), None)
+
+    def registered_fit(self, number: int | None) -> tuple[ModelVersion, TableFit]:
+        version = self.version(number)
+        fit = version and self.fit_of(version.run_id)
+        if not version or not fit:
+            what = (
+                "no published fit yet. Run it first"
+                if number is None
+                else f"no version {number}. The MLflow UI lists them"
+            )
+            raise InputError(f"the pipeline {self.name!r} has {what}.")
+        return version, fit
+
+    def uri_of(self, version: ModelVersion) -> str:
+        return f"models:/{self.name}/{version.version}"
+
+    def make_current(self, run: Run) -> ModelVersion:
+        """Point the alias at the fit that a published run used, registering it if need be."""
+        run_id = run.data.tags.get(MODEL_RUN, run.info.run_id)
+        current = self.version(None)
+        if current and current.run_id == run_id:
+            return current
+        if (version := self.version_from(run_id)) is None:
+            try:
+                self.client.create_registered_model(self.name)
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                    raise
+            model_id = self.client.get_run(run_id).data.tags[MODEL_ID]
+            # Not its models:/ URI, which the registry would look up in the process's default store.
+            location = self.client.get_logged_model(model_id).artifact_location
+            version = self.client.create_model_version(
+                self.name, location, run_id, model_id=model_id
+            )
+        self.client.set_registered_model_alias(self.name, ALIAS, version.version)
+        return version
+
+    def close_abandoned(self, published: str | None) -> None:
+        """End the runs that this state folder left open. The caller holds the pipeline's lock."""
+        if (experiment := self.experiment(create=False)) is None:
+            return
+        for run in self.client.search_runs([experiment], "attributes.status = 'RUNNING'"):
+            if run.data.tags.get(OWNER) == self.owner:
+                done = run.info.run_id == published
+                self.client.set_tag(run.info.run_id, STATUS, "published" if done else "killed")
+                self.client.set_terminated(run.info.run_id, "FINISHED" if done else "KILLED")

@@ -1,0 +1,1 @@
+"""DuckDB access: sources, batches, staging and publishing."""

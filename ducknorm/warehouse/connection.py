@@ -1,0 +1,160 @@
+"""Opening DuckDB: waiting for its lock, bounding its memory, and leaving it as it was found."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from ducknorm.transforms.errors import DucknormError, InputError
+from ducknorm.transforms.jit import Bools
+from ducknorm.transforms.sql_text import name, text
+
+SCRATCH = "__ducknorm_scratch"
+Connection = duckdb.DuckDBPyConnection
+
+_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+_MACHINE_FAULTS = (
+    duckdb.OutOfMemoryException,
+    duckdb.InternalException,
+    duckdb.FatalException,
+    duckdb.InterruptException,
+)
+
+
+def in_memory() -> Connection:
+    return duckdb.connect(config=_OFFLINE)
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return bool(re.search("No space left|quota exceeded|File too large|disk is full", str(error)))
+
+
+@contextmanager
+def blaming(place: str, remedy: str) -> Iterator[None]:
+    """Report what DuckDB refuses as bad input at `place`, unless the machine is at fault."""
+    try:
+        yield
+    except _MACHINE_FAULTS:
+        raise
+    except duckdb.Error as error:
+        if is_disk_full(error):
+            raise
+        # The excerpt of SQL that follows is cut at any point, so a secret in it could not be hidden.
+        cause = re.split(r"\n+(?:LINE \d+|Possible [fS]|The search space)", str(error))[0]
+        cause = " ".join(re.sub(r"Original Line:.*\n", "", cause).split())[:600].rstrip(".")
+        raise InputError(f"{place}: {cause}. {remedy}") from None
+
+
+def one_select(connection: Connection, query: str) -> str:
+    """The query without its semicolon. Anything that could write is refused."""
+    statements = connection.extract_statements(query)
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        raise duckdb.InvalidInputException("this is not a single SELECT statement")
+    return statements[0].query.strip().rstrip(";")
+
+
+def condition_sql(condition: str) -> str:
+    """A user's condition as one expression that is never NULL."""
+    duckdb.SQLExpression(condition)
+    return f"coalesce(CAST(({condition}\n) AS BOOLEAN), false)"
+
+
+def rows_where(table: pa.Table, condition: str) -> Bools:
+    with in_memory() as connection, blaming("fit_where", "Write a SQL condition on the columns."):
+        connection.register("frame", table)
+        numbered = "(SELECT *, row_number() OVER () AS __row FROM frame)"
+        query = f"SELECT {condition_sql(condition)} FROM {numbered} ORDER BY __row"
+        return connection.sql(query).to_arrow_table().column(0).to_numpy()
+
+
+class Warehouse:
+    """One connection, held from the first read to publishing, with a scratch database beside it."""
+
+    def __init__(
+        self,
+        database: Path | None,
+        scratch: Path,
+        *,
+        write: bool = False,
+        timeout: float = 60,
+        waiting: Callable[[str], None] = lambda message: None,
+    ) -> None:
+        self.scratch = scratch
+        self.connection = _connect(database, write, timeout, waiting) if database else in_memory()
+        self._before: dict[str, Any] = {}
+        self._scratch_name = f"{SCRATCH}_{id(self)}"
+        self._attached = False
+        self.connection.execute("SET enable_progress_bar = false")
+        self.set(autoinstall_known_extensions=False, preserve_insertion_order=True)
+        if not database:  # else it would spill into the working directory
+            self.set(temp_directory=str(scratch / "spill"))
+
+    def set(self, **settings: Any) -> None:
+        """Settings belong to the database, which the caller's process may have open too."""
+        for key, value in settings.items():
+            self._before.setdefault(key, self.value(f"SELECT current_setting('{key}')"))
+            self.connection.execute(f"SET GLOBAL {key} = {text(str(value))}")
+
+    def bound_memory(self, columns: int) -> None:
+        self.set(**memory_settings(columns, self.value("SELECT current_setting('threads')")))
+
+    def scratch_table(self, table: str) -> str:
+        if not self._attached:
+            path = text(str(self.scratch / "scratch.duckdb"))
+            self.connection.execute(f"ATTACH {path} AS {self._scratch_name} (READ_WRITE)")
+            self._attached = True
+        return name(self._scratch_name, "main", table)
+
+    def value(self, query: str, *parameters: Any) -> Any:
+        row = self.connection.execute(query, parameters).fetchone()
+        return row and row[0]
+
+    def close(self) -> None:
+        with suppress(duckdb.Error):
+            if self._attached:
+                self.connection.execute(f"DETACH {self._scratch_name}")
+            for key, value in self._before.items():
+                self.connection.execute(f"RESET GLOBAL {key}")
+                if self.value(f"SELECT current_setting('{key}')") != value:
+                    self.connection.execute(f"SET GLOBAL {key} = {text(str(value))}")
+        self.connection.close()
+
+
+def memory_settings(columns: int, threads: int) -> dict[str, Any]:
+    """Room for the row groups that each thread reads and writes, however many rows there are."""
+    megabytes = 200 + threads * (80 + 4 * columns)
+    return {"memory_limit": f"{megabytes}MB", "enable_external_file_cache": False}
+
+
+def _connect(path: Path, write: bool, timeout: float, waiting: Callable[[str], None]) -> Connection:
+    deadline, pause = time.monotonic() + timeout, 0.05
+    while True:
+        try:
+            return duckdb.connect(path, read_only=not write)
+        except duckdb.ConnectionException as error:
+            if write:
+                raise DucknormError(
+                    f"{path} is already open in this process with other settings ({error}). "
+                    "Close that connection first."
+                ) from None
+            write = True  # this process has it open for writing, so share that
+        except duckdb.Error as error:
+            if "Could not set lock" not in str(error):
+                with blaming(
+                    f"cannot open the database {path}", "Point `database` at a DuckDB file."
+                ):
+                    raise
+            holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
+            by = holder[1] if holder else "another process"
+            if time.monotonic() >= deadline:
+                raise DucknormError(
+                    f"{path} is locked by {by}, and stayed so for {timeout:g} s. Close that "
+                    "program, or raise lock_timeout."
+                ) from None
+            waiting(f"waiting for {path.name}, which is locked by {by}")
+            time.sleep(pause := min(pause * 2, 1))

@@ -1,0 +1,94 @@
+"""Writing transformed batches beside the columns that pass through, whose types stay exact."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import duckdb
+import pyarrow as pa
+
+from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.sql_text import PREFIX, name, restored
+from ducknorm.warehouse.catalog import survives_arrow
+from ducknorm.warehouse.connection import Connection
+from ducknorm.warehouse.outputs import Sink
+from ducknorm.warehouse.reading import Part
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The output's columns."""
+
+    types: Mapping[str, str]
+    """The source's columns, which keep their places."""
+    computed: Sequence[str]
+    """The names of a batch's rows of values. One that the source lacks is added at the end."""
+    offsets: Mapping[str, int]
+    """Added back exactly, for an inverse."""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.types, *self.computed]))
+
+    @property
+    def carried(self) -> dict[str, str]:
+        """Columns that travel with the batches. Others are joined back on by position."""
+        computed = set(self.computed)
+        return {
+            column: name(column)
+            for column, kind in self.types.items()
+            if column not in computed and survives_arrow(kind)
+        }
+
+
+def write(
+    connection: Connection,
+    part: Part,
+    shape: Shape,
+    batches: Iterator[tuple[Sequence[Floats], Mapping[str, pa.Array]]],
+    sink: Sink,
+) -> None:
+    carried, failures = list(shape.carried), list[BaseException]()
+    streamed = {column: f"c{i}" for i, column in enumerate([*shape.computed, *carried])}
+    records = (
+        pa.record_batch(
+            [*map(pa.array, values), *(extras[column] for column in carried)],
+            list(streamed.values()),
+        )
+        for values, extras in batches
+    )
+    first = next(records)
+
+    def stream() -> Iterator[pa.RecordBatch]:
+        yield first
+        try:
+            yield from records
+        except Exception as error:  # DuckDB would pass on only its text
+            failures.append(error)
+            raise
+
+    selected = {column: f"new.{alias}" for column, alias in streamed.items()}
+    for column in shape.computed:
+        selected[column] = restored(
+            f"nullif({selected[column]}, 'nan'::DOUBLE)", shape.offsets.get(column, 0)
+        )
+    joined = [column for column in shape.types if column not in streamed]
+    for column in joined:
+        # DuckDB would write these to Parquet as DOUBLE.
+        rounded = sink.path and shape.types[column] in ("HUGEINT", "UHUGEINT")
+        selected[column] = f"old.{name(column)}{'::DECIMAL(38, 0)' if rounded else ''}"
+    join = (
+        f" POSITIONAL JOIN (SELECT {', '.join(map(name, joined))} FROM {part.relation}) AS old"
+        if joined
+        else ""
+    )
+    columns = ", ".join(f"{selected[column]} AS {name(column)}" for column in shape.columns)
+    with connection.cursor() as cursor:
+        cursor.register(
+            f"{PREFIX}stream", pa.RecordBatchReader.from_batches(first.schema, stream())
+        )
+        try:
+            sink.write(cursor, f"SELECT {columns} FROM {PREFIX}stream AS new{join}")
+        except duckdb.Error:
+            if failures:
+                raise failures[0] from None
+            raise

@@ -1,0 +1,48 @@
+"""What the checks are given to judge."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ducknorm.transforms.fit import TableFit
+from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.selection.evaluation import Scores
+from ducknorm.transforms.summary import Summary
+from ducknorm.transforms.tally import Tally
+
+
+@dataclass(frozen=True)
+class Side:
+    """The computed columns, before or after. Summaries are exact; the samples are seeded."""
+
+    summary: Summary
+    sample: Floats
+    """Of the rows that the fit learned from, or of all rows when it learned from none of them."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    fit: TableFit
+    columns: list[str]
+    rows_in: int
+    rows_out: int
+    before: Side
+    after: Side
+    stored: Floats
+    """For each column, how many values the staged table really holds."""
+    tally: Tally
+    learned_rows: int
+    """0 when the fit was made from other data."""
+    learned: Summary | None
+    """The output on the rows that the fit learned from."""
+    learned_groups: Summary | None
+    """The same for each group of each column."""
+    other_sample: Floats | None
+    """The input on the rows that the fit did not learn from."""
+    inverse: bool
+    gate_range: bool
+    """`out_of_range` is unset, so nobody has said that leaving a promised range is fine."""
+    scores: Scores | None
+
+    def frame(self, side: Side) -> pd.DataFrame:
+        return pd.DataFrame(side.sample.T, columns=self.columns)
