@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,12 +16,12 @@ from ducknorm.transforms import saved
 from ducknorm.transforms.applying import apply_to_frame, checked_apply, warn
 from ducknorm.transforms.batch import Batch
 from ducknorm.transforms.describe import describe_all
-from ducknorm.transforms.errors import InputError, suggest
+from ducknorm.transforms.errors import InputError
 from ducknorm.transforms.fit import TableFit
 from ducknorm.transforms.frames import Frame, NumpyFrame, as_frame
 from ducknorm.transforms.learning import Learned, Settings, learn
 from ducknorm.transforms.recipe import OnInvalid, OutOfRange, Policy
-from ducknorm.transforms.selection.models import Model
+from ducknorm.transforms.selection.models import Model, named_model
 from ducknorm.transforms.selection.target import back_transform
 from ducknorm.transforms.spec import Spec
 from ducknorm.transforms.sql import relation_sql, to_sql
@@ -105,7 +105,9 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         """What was learned: a row for each column, and for each group."""
         return pd.DataFrame(describe_all(self._fitted))
 
-    def to_sql(self, table: str, *, inverse: bool = False, columns: Sequence[str] | None = None) -> str:
+    def to_sql(
+        self, table: str, *, inverse: bool = False, columns: Sequence[str] | None = None
+    ) -> str:
         """A DuckDB query that normalizes `table`, or only some of its `columns`."""
         return to_sql(self._fitted, relation_sql(table), inverse, columns)
 
@@ -125,14 +127,18 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
             out_of_range=fit.policy.out_of_range,
             on_invalid=fit.policy.on_invalid,
         )
-        normalizer._adopt(fit, named=list(fit.inputs) != NumpyFrame(np.empty((0, len(fit.inputs)))).names)
+        normalizer._adopt(
+            fit, named=list(fit.inputs) != NumpyFrame(np.empty((0, len(fit.inputs)))).names
+        )
         return normalizer
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         names = list(self._fitted.inputs)
         if input_features is not None:
             if len(input_features) != len(names):
-                raise InputError(f"input_features should have length equal to number of features ({len(names)})")
+                raise InputError(
+                    f"input_features should have length equal to number of features ({len(names)})"
+                )
             if hasattr(self, "feature_names_in_") and list(input_features) != names:
                 raise InputError("input_features is not equal to feature_names_in_")
             names = list(input_features)
@@ -164,8 +170,6 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         return frame, learned
 
     def _settings(self) -> Settings:
-        if self.model not in _MODELS:
-            raise InputError(f"model: {self.model!r} is not valid. {suggest(self.model, _MODELS)}")
         target = Spec.parse(self.normalize_target)
         return Settings(
             normalize=Spec.parse(self.normalize),
@@ -174,7 +178,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
             by=inputs.names(self.by),
             normalize_target=None if target.label == "none" else target,
             policy=Policy(self.out_of_range, self.on_invalid),
-            model=self.model,
+            model=named_model(self.model, "model"),
         )
 
     def _adopt(self, fit: TableFit, named: bool) -> None:
@@ -200,8 +204,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
     @property
     def _target_column(self) -> str:
         if (column := self._fitted.target_column) is None:
-            raise InputError("this fit has no normalized target. Set normalize_target and fit with y.")
+            raise InputError(
+                "this fit has no normalized target. Set normalize_target and fit with y."
+            )
         return column
-
-
-_MODELS = get_args(Model)

@@ -20,7 +20,9 @@ def array_frame(data: Any, lone_column: bool, labels: list[str] | None = None) -
     """A 1-D array is one column, where that is the only way to read it."""
     if np.ma.isMaskedArray(data):
         data = data.astype(float).filled(np.nan)
-    plain = type(data) is np.ndarray and data.dtype.kind in "fiu" and data.size and data.ndim in (1, 2)
+    plain = (
+        type(data) is np.ndarray and data.dtype.kind in "fiu" and data.size and data.ndim in (1, 2)
+    )
     if not plain:
         data = check_array(data, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0)
         data = data.astype(float) if data.dtype.kind not in "fiu" else data
@@ -54,7 +56,9 @@ def in_fitted_order(data: Any, frame: Frame, fitted: list[str]) -> Frame:
     """Under `set_output`, scikit-learn labels the result's columns in the fitted order."""
     if set(frame.names) != set(fitted):
         differing = sorted(set(frame.names) ^ set(fitted))
-        raise InputError(f"with set_output, X needs exactly the fitted columns; {listed(differing)} differ.")
+        raise InputError(
+            f"with set_output, X needs exactly the fitted columns; {listed(differing)} differ."
+        )
     order = [frame.index[name] for name in fitted]
     picked = data.iloc[:, order] if hasattr(data, "iloc") else data.select(fitted)
     return as_frame(picked) or frame

@@ -1,0 +1,1 @@
+"""Example pipelines. `ducknorm demo` copies them beside the warehouse that they read."""

@@ -1,0 +1,46 @@
+"""`ducknorm.run`: what `ducknorm run` does, from Python."""
+
+import contextvars
+from asyncio import get_running_loop
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ducknorm import process
+from ducknorm.flows.session import session
+from ducknorm.outcome import Summary
+from ducknorm.pipeline.asking import run_request
+from ducknorm.pipeline.request import Request
+
+
+def run(
+    config: str | PathLike[str],
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    from_run: str | None = None,
+    publish: bool = False,
+    rechoose: bool = False,
+    force: bool = False,
+) -> Summary:
+    """Run a pipeline, and return the summary that `--json` prints.
+
+    A run that fails its checks returns with the status `rejected`. Bad config or data raises
+    `InputError`, and any other failure `DucknormError`. Inside a Prefect flow this is a subflow.
+    """
+    with process.borrowed():
+        request = run_request(
+            Path(config), dict(overrides or {}), from_run, publish, rechoose, force
+        )
+        try:
+            get_running_loop()
+        except RuntimeError:
+            return _run(request)
+        with ThreadPoolExecutor(1) as thread:  # a notebook's event loop must not be blocked on
+            return thread.submit(contextvars.copy_context().run, _run, request).result()
+
+
+def _run(request: Request) -> Summary:
+    with session(request.config.state) as run_flow:
+        return run_flow(request)

@@ -1,0 +1,136 @@
+"""The commands that keep running: `serve` and `ui`."""
+
+import os
+import tempfile
+import time
+import webbrowser
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from ducknorm import process
+from ducknorm.cli.terminal import Terminal
+from ducknorm.config.config import Config
+from ducknorm.config.load import load
+from ducknorm.config.variables import without_password
+from ducknorm.flows.session import require_api
+from ducknorm.pipeline.faults import explained
+from ducknorm.servers import launch
+from ducknorm.servers.child import Child
+from ducknorm.transforms.errors import InputError, listed, raise_all
+
+
+def ui(terminal: Terminal, path: Path, port: int | None, browser: bool) -> None:
+    config = load(path)
+    with suppress(KeyboardInterrupt), ExitStack() as held:
+        children, (link,) = _mlflow(held, [config], port)
+        terminal.show(f"MLflow: {link}", *["Press Ctrl-C to stop."] * len(children))
+        if browser and terminal.out.is_terminal:
+            webbrowser.open(link)
+        _watch(children, until=lambda: not children)
+
+
+def serve(
+    terminal: Terminal, paths: Sequence[Path], prefect_port: int | None, mlflow_port: int | None
+) -> None:
+    configs = _load_all(paths)
+    state = configs[0].state
+    with suppress(KeyboardInterrupt), ExitStack() as held:
+        environment, server = dict(os.environ), None
+        if api := environment.get("PREFECT_API_URL"):
+            require_api()
+            lines = [f"Prefect: {without_password(api).rstrip('/').removesuffix('/api')}"]
+        else:
+            server = held.enter_context(
+                launch.start_prefect(state, True, launch.ports(prefect_port, launch.PREFECT_PORT))
+            )
+            environment |= {
+                "PREFECT_HOME": str(state.prefect_home),
+                "PREFECT_API_URL": f"{server.url}/api",
+                "PREFECT_API_AUTH_STRING": state.prefect_password(),
+            }
+            lines = [
+                f"Prefect: {server.url}  (the password is in {state.prefect_home / 'password'})"
+            ]
+        children, links = _mlflow(held, configs, mlflow_port)
+        if server:
+            server.wait("/api/health")
+            children.append(server)
+        ready = Path(held.enter_context(tempfile.TemporaryDirectory()), "ready")
+        arguments = [
+            str(ready),
+            *(text for config in configs for text in (str(config.path), config.name)),
+        ]
+        log = state.make("logs") / "runs.log"
+        children.append(
+            held.enter_context(
+                Child("the scheduler", "ducknorm.flows.deployments", arguments, environment, log)
+            )
+        )
+        _watch(children, until=ready.exists)
+        for config, link in zip(configs, links, strict=True):
+            lines += [f"{config.name}: {_when(config)}", f"  MLflow: {link}"]
+        terminal.show(*lines, f"Runs are logged to {log}. Press Ctrl-C to stop.")
+        _watch(children, until=lambda: False)
+
+
+def _load_all(paths: Sequence[Path]) -> list[Config]:
+    configs, problems = [], []
+    for path in paths:
+        try:
+            configs.append(load(path))
+        except InputError as error:
+            problems.append(str(error))
+    names = [config.name for config in configs]
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        problems.append(
+            f"more than one pipeline is named {listed(repeated)}. Give each its own `name`."
+        )
+    raise_all(problems)
+    return configs
+
+
+def _mlflow(
+    held: ExitStack, configs: Sequence[Config], port: int | None
+) -> tuple[list[Child], list[str]]:
+    """A UI for each state folder, unless a team's server has one, and a link for each pipeline."""
+    remote = os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
+    servers = {}
+    for config in [] if remote else configs:
+        if config.state not in servers:
+            ports = launch.ports(None if servers else port, launch.MLFLOW_PORT)
+            servers[config.state] = held.enter_context(launch.start_mlflow(config.state, ports))
+    with process.importing():
+        from ducknorm.tracking.store import Store
+    process.hush()
+    links = []
+    for config in configs:
+        with explained(config):
+            store = Store(config.state, config.name)
+            links.append(
+                launch.runs_link(
+                    store.uri if remote else servers[config.state].url, store.experiment()
+                )
+            )
+    for server in servers.values():
+        server.wait("/health")
+    return list(servers.values()), links
+
+
+def _when(config: Config) -> str:
+    if not (schedule := config.settings.schedule):
+        return "no schedule; start it from Prefect's UI"
+    return (
+        f"cron {schedule.cron} ({schedule.timezone})"
+        if schedule.cron
+        else f"every {schedule.interval}"
+    )
+
+
+def _watch(children: Sequence[Child], until: Callable[[], bool]) -> None:
+    """If one child dies the command fails, so that a service manager restarts the whole."""
+    while not until():
+        for child in children:
+            if child.process.poll() is not None:
+                raise child.failure()
+        time.sleep(0.2)

@@ -1,0 +1,1 @@
+"""Local servers, as child processes that cannot outlive their parent."""

@@ -1,0 +1,1 @@
+"""Prefect flows. They only put the steps of `ducknorm.pipeline` in order."""

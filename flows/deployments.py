@@ -1,0 +1,107 @@
+"""The child process of `ducknorm serve` that keeps a deployment for each YAML, and runs them."""
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from prefect import get_client
+from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import ConcurrencyLimitConfig
+from prefect.deployments.runner import RunnerDeployment
+from prefect.runner import Runner
+from prefect.schedules import Cron, Interval
+from prefect.types.entrypoint import EntrypointType
+
+from ducknorm.config.load import load
+from ducknorm.config.schema import Schedule
+from ducknorm.flows.housekeeping import close_abandoned
+from ducknorm.flows.scheduled import scheduled
+from ducknorm.servers.child import exit_with_descendants, stop_with_parent
+from ducknorm.transforms.errors import InputError
+
+_POLL_SECONDS = 2
+
+
+def deployment(name: str, path: str, schedule: Schedule | None) -> RunnerDeployment:
+    when = None
+    if schedule and schedule.cron:
+        when = Cron(schedule.cron, timezone=schedule.timezone)
+    elif schedule and schedule.interval:
+        when = Interval(schedule.interval, timezone=schedule.timezone)
+    return RunnerDeployment.from_flow(
+        scheduled,
+        name=name,
+        schedules=[when] if when else [],
+        parameters={"config": path},
+        tags=["ducknorm"],
+        description=f"Runs `{Path(path).name}`, as it is when the run starts.",
+        concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy="CANCEL_NEW"),  # type: ignore[arg-type]
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )
+
+
+async def _deploy(runner: Runner, name: str, path: str, schedule: Schedule | None) -> None:
+    identifier = await runner.aadd_deployment(deployment(name, path, schedule))
+    async with get_client() as client:
+        running = FlowRunFilter(
+            deployment_id={"any_": [identifier]}, state={"type": {"any_": ["RUNNING"]}}
+        )  # type: ignore[arg-type]
+        limit = (await client.read_deployment(identifier)).global_concurrency_limit
+        # A run that was killed with its server never gave its slot back.
+        if (
+            limit
+            and limit.active_slots
+            and not await client.read_flow_runs(flow_run_filter=running)
+        ):
+            await client.update_global_concurrency_limit(
+                limit.name, GlobalConcurrencyLimitUpdate(active_slots=0)
+            )
+
+
+async def _follow(
+    runner: Runner, names: dict[str, str], deployed: dict[str, Schedule | None]
+) -> None:
+    """Carry edits of `schedule` over. A file that is broken keeps its schedule, and fails its runs."""
+    seen: dict[str, int] = {}
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        for path, name in names.items():
+            with suppress(
+                Exception
+            ):  # Prefect may be down for a moment too; the next turn tries again
+                if (modified := os.stat(path).st_mtime_ns) != seen.get(path):
+                    if (schedule := _schedule(path, deployed[path])) != deployed[path]:
+                        await _deploy(runner, name, path, schedule)
+                    deployed[path], seen[path] = schedule, modified
+
+
+def _schedule(path: str, otherwise: Schedule | None) -> Schedule | None:
+    try:
+        return load(path).settings.schedule
+    except InputError:
+        return otherwise
+
+
+async def main(ready: Path, names: dict[str, str]) -> None:
+    await asyncio.to_thread(close_abandoned)
+    runner = Runner("ducknorm", query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=None)
+    deployed = {path: _schedule(path, None) for path in names}
+    for path, name in names.items():
+        await _deploy(runner, name, path, deployed[path])
+    ready.touch()
+    following = asyncio.create_task(_follow(runner, names, deployed))
+    try:
+        await runner.start()
+    finally:
+        following.cancel()
+
+
+if __name__ == "__main__":
+    stop_with_parent(lambda: os.kill(os.getpid(), signal.SIGTERM), grace=10)
+    with suppress(SystemExit):
+        asyncio.run(main(Path(sys.argv[1]), dict(zip(sys.argv[2::2], sys.argv[3::2], strict=True))))
+    exit_with_descendants()
