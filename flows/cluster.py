@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ducknorm import process
 from ducknorm.config.config import Config
 from ducknorm.transforms.errors import DucknormError, InputError
 from ducknorm.transforms.runs import thread_count
@@ -20,6 +21,7 @@ def dask_client(config: Config) -> Iterator[Any]:
     except ImportError:
         message = 'this needs the dask extra. In ducknorm\'s folder, run pip install ".[dask]".'
         raise InputError(config.problem(message, "dask")) from None
+    process.hush()  # importing Dask set its loggers up
     if address.lower() == "local":
         runner = DaskTaskRunner(cluster_kwargs=_local_cluster(config))
     else:

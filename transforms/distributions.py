@@ -8,15 +8,18 @@ import numpy as np
 from ducknorm.transforms.errors import InputError, listed, suggest
 from ducknorm.transforms.jit import Floats
 
+_SUPPORTS = {"norm": (-np.inf, np.inf), "uniform": (0.0, 1.0), "expon": (0.0, np.inf)}
+
 
 class Distribution:
-    """The standard normal and uniform are answered without `scipy.stats`, which loads slowly."""
+    """The ones that `auto` tries are answered without `scipy.stats`, which is slow to load."""
 
     def __init__(self, name: str, parameters: Mapping[str, float]) -> None:
         self.name = name
-        self.support = (0.0, 1.0) if name == "uniform" else (-np.inf, np.inf)
         self._frozen = None
-        if parameters or name not in ("norm", "uniform"):
+        if not parameters and name in _SUPPORTS:
+            self.support = _SUPPORTS[name]
+        else:
             self._frozen = _freeze(name, parameters)
             low, high = self._frozen.support()
             self.support = (float(low), float(high))
@@ -25,6 +28,8 @@ class Distribution:
         if self._frozen is None:
             from scipy.special import ndtri
 
+            if self.name == "expon":
+                return -np.log1p(-probabilities)
             return probabilities if self.name == "uniform" else ndtri(probabilities)
         # Series of equal length share their mid-ranks, and some PPFs take a millisecond a value.
         distinct, places = np.unique(probabilities, return_inverse=True)
@@ -41,6 +46,8 @@ class Distribution:
             return self._frozen.cdf(values)
         from scipy.special import ndtr
 
+        if self.name == "expon":
+            return -np.expm1(-np.maximum(values, 0))
         return np.clip(values, 0, 1) if self.name == "uniform" else ndtr(values)
 
 

@@ -99,6 +99,10 @@ class Spec:
     def then(self, *more: Any) -> "Spec":
         return Spec.parse([*({name: options} for name, options in self.steps), *more])
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        """Only the text: the cached method holds closures, which do not pickle."""
+        return Spec, (self.text,)
+
     def __str__(self) -> str:
         def shown(name: str, options: dict[str, Any]) -> str:
             values = [str(v) if k == "distribution" else f"{k}={v}" for k, v in options.items()]

@@ -100,6 +100,7 @@ class Config:
     def digest(self) -> str:
         """Of everything that can change the output or the verdict."""
         values = self.settings.model_dump(mode="json", exclude=_OPERATING)
+        values |= {"name": self.name, "output": self.output.model_dump()}
         return _digest([values, self._users_code()])
 
     def learning_digest(self) -> str:

@@ -11,6 +11,7 @@ from ducknorm.config.yaml_text import Path
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]*@")
 _SHORT = 6  # a shorter value is hidden only where it stands as a word of its own
+_KEYWORDS = ("status", "severity")  # programs read these, and they hold no text of the user's
 
 
 def map_text(data: Any, change: Callable[[str, Path], str], path: Path = ()) -> Any:
@@ -50,7 +51,7 @@ class Variables:
         patterns = [
             re.escape(form)
             if len(form) >= _SHORT
-            else rf"(?<![\w.,]){re.escape(form)}(?!\w|[.,]\d)"
+            else rf"(?<![^\W_])(?<!\d[.,]){re.escape(form)}(?![^\W_]|[.,]\d)"
             for form in sorted(forms, key=len, reverse=True)
         ]
         if patterns:
@@ -58,7 +59,10 @@ class Variables:
         return without_password(text)
 
     def hide_in(self, data: Any) -> Any:
-        return map_text(data, lambda text, _: self.hide(text)) if self.used else data
+        def hidden(text: str, path: Path) -> str:
+            return text if path and path[-1] in _KEYWORDS else self.hide(text)
+
+        return map_text(data, hidden) if self.used else data
 
     def occur_in(self, data: Any) -> bool:
         return any(f"${{{name}}}" in str(data) for name in self.used)

@@ -111,8 +111,8 @@ class Warehouse:
         return name(self._scratch_name, "main", table)
 
     def value(self, query: str, *parameters: Any) -> Any:
-        row = self.connection.execute(query, parameters).fetchone()
-        return row and row[0]
+        rows = self.connection.execute(query, parameters).fetchall()
+        return rows[0][0] if rows else None
 
     def close(self) -> None:
         with suppress(duckdb.Error):

@@ -2,6 +2,7 @@
 from all of it, so that no row is dropped and no late value is rounded."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -96,10 +97,7 @@ class _File:
             "null_padding": True,
             "parallel": False,
         }
-        sniffed = f"sniff_csv({file_literal(path)}{options_sql(raw | {'all_varchar': True})})"
-        self.delim, width = self.connection.execute(
-            f"SELECT Delimiter, len(Columns) FROM {sniffed}"
-        ).fetchall()[0]
+        self.delim, width = self._separator(raw)
         self.cells = [f"c{i}" for i in range(width)]
         raw |= {
             "delim": self.delim,
@@ -119,6 +117,32 @@ class _File:
         return (
             f"SELECT {cells} FROM {self.table} WHERE rowid >= {self.first_row} AND ({self.filled})"
         )
+
+    def _separator(self, raw: Mapping[str, Any]) -> tuple[str, int]:
+        """The one that cuts the most lines into equally many cells, and the most cells in a line.
+
+        DuckDB's sniffer takes a file with a title and a blank line for a single column.
+        """
+        whole = {
+            "delim": "\x01",
+            "quote": "",
+            "escape": "",
+            "auto_detect": False,
+            "columns": {"line": "VARCHAR"},
+        }
+        reader = f"read_csv({file_literal(self.path)}{options_sql({**raw, **whole})})"
+        start = self.connection.execute(
+            f"SELECT string_agg(line, chr(10)) FROM (FROM {reader} LIMIT {2 * _SEARCHED_ROWS})"
+        ).fetchall()[0][0]
+        quote = re.escape(raw["quote"] or "\x01")
+        lines = re.sub(f"{quote}[^{quote}]*{quote}", "", start or "").split("\n")
+        given = [str(raw["delim"]).replace("\\t", "\t")] if "delim" in raw else None
+        cuts = {
+            mark: Counter(line.count(mark) for line in lines if mark in line)
+            for mark in given or "\t;|,"
+        }
+        best = max(cuts, key=lambda mark: max(cuts[mark].values(), default=0))
+        return best if cuts[best] or given else ",", max(cuts[best], default=0) + 1
 
     def _header(self) -> tuple[int, dict[str, str]]:
         """The first row of data, and the cell that holds each column."""
@@ -168,11 +192,11 @@ class _File:
         last = list(self.columns.values())[-1]
         query = f"SELECT rowid, * FROM {self.table} WHERE rowid >= {self.first_row} AND {last} IS NULL AND ({self.filled}) LIMIT 1"
         if not self.options.get("null_padding") and (
-            short := self.connection.execute(query).fetchone()
+            short := self.connection.execute(query).fetchall()
         ):
-            cells = [cell for cell in short[1:] if cell is not None]
+            cells = [cell for cell in short[0][1:] if cell is not None]
             raise InputError(
-                f"{self.path}: data row {short[0] - self.first_row + 1:,}, {self.delim.join(cells)[:80]!r}, has "
+                f"{self.path}: data row {short[0][0] - self.first_row + 1:,}, {self.delim.join(cells)[:80]!r}, has "
                 f"{len(cells)} of the {len(self.columns)} columns. Remove it if it is a footer, or set "
                 "options: {null_padding: true} to fill short rows with NULL."
             )

@@ -1,6 +1,6 @@
 import numpy as np
 
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.jit import HUGE, Floats
 from ducknorm.transforms.maps import Affine, Log, Map
 from ducknorm.transforms.methods.base import Method, Stage
 from ducknorm.transforms.methods.zscore import unskewing
@@ -27,5 +27,5 @@ def pivot_for(summary: Summary, typical: Floats) -> Floats:
 
 def _least_size(summary: Summary) -> Floats:
     """The smallest positive value; failing that, the largest magnitude; failing that, 1."""
-    fallback = np.where(summary.largest > 0, summary.largest, 1)
-    return np.where(summary.high > 0, summary.smallest_positive, fallback)
+    fallback = np.where(summary.largest > 0, np.minimum(summary.largest, HUGE), 1)
+    return np.where(summary.high > 0, np.minimum(summary.smallest_positive, HUGE), fallback)

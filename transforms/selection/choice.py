@@ -14,8 +14,8 @@ from ducknorm.transforms.spec import Spec
 
 INNER_FOLDS = 5
 LEAST_GAIN = 0.05
-STANDARD_ERRORS = 1.0
-LUCKY_ROWS = 6
+STANDARD_ERRORS = 0.6
+LUCKY_ROWS = 9
 LENIENT = Policy(on_invalid="missing")
 
 
@@ -48,12 +48,14 @@ def paired_gains(errors: Floats, current: int) -> tuple[Floats, Floats]:
     return 100 * differences.mean(axis=1), 100 * differences.std(axis=1) / np.sqrt(errors.shape[1])
 
 
-def best_clear_gain(errors: Floats, current: int) -> int:
+def best_clear_gain(errors: Floats, current: int, standard_errors: float = STANDARD_ERRORS) -> int:
     """The best candidate among those that clearly beat the current one, or else the current one."""
     gains, noise = paired_gains(errors, current)
-    # The best of many candidates gains a few rows' worth of error by luck alone.
+    # The best of many candidates gains a few rows' worth of error by luck alone. That bar does
+    # most of the work: a gain that comes from taming one wild row is never above its own
+    # standard error, however large and real it is.
     luck = 100 * LUCKY_ROWS * errors[current].mean() / errors.shape[1]
-    clear = np.where(gains > np.maximum(max(LEAST_GAIN, luck), STANDARD_ERRORS * noise), gains, 0)
+    clear = np.where(gains > np.maximum(max(LEAST_GAIN, luck), standard_errors * noise), gains, 0)
     return int(clear.argmax()) if clear.any() else current
 
 

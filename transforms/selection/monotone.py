@@ -1,7 +1,8 @@
 """An increasing curve for each column, all fitted together against the target.
 
 A curve is a sum of ramps between quantiles. Their slopes share a sign, which non-negative least
-squares enforces, and a penalty on changes of slope, set by cross-validation, keeps it smooth.
+squares enforces, and a penalty on changes of slope, set by cross-validation, keeps it smooth. The
+penalty is heavier on columns that matter little, whose shape the data cannot show.
 """
 
 import numpy as np
@@ -14,8 +15,11 @@ from ducknorm.transforms.selection.models import ALPHA, ridge_weights
 from ducknorm.transforms.selection.sample import Sample
 from ducknorm.transforms.spec import Spec
 
-_KNOTS = (0, 0.02, 0.08, 0.18, 0.32, 0.5, 0.68, 0.82, 0.92, 0.98, 1)
-_PENALTIES = (1000.0, 100.0, 20.0, 4.0, 1.0)
+_LOWER_KNOTS = np.array([0, 0.005, 0.02, 0.05, 0.1, 0.17, 0.25, 0.37])
+_KNOTS = [*_LOWER_KNOTS, 0.5, *(1 - _LOWER_KNOTS[::-1])]
+_OUTLYING = 4  # standard deviations of the residuals
+_PENALTIES = (1000.0, 200.0, 50.0, 12.0, 3.0)
+_STRAIGHT = 1e9
 _LEAST_SLOPE = 0.01  # of the mean slope: flat stretches would have no inverse
 
 
@@ -32,6 +36,9 @@ def fit_curves(
     ]
     if not chosen:
         return {}
+    # A few wild targets would otherwise bend a curve's thinly populated ends.
+    residuals = y - weights @ flat
+    y = y - residuals + np.clip(residuals, *np.array([-1, 1]) * _OUTLYING * residuals.std())
     straight = [p for p in range(len(specs)) if p not in chosen]
     if len(straight) > MOST_SEARCHED:
         y, straight = y - weights[straight] @ flat[straight], []
@@ -103,15 +110,16 @@ class _Problem:
     def _solve(self, gram: Floats, pull: Floats, penalty: float | None) -> Floats:
         from scipy.optimize import nnls
 
-        system = (
-            gram + self.ridge + self.roughness * (1e9 if penalty is None else penalty * self.noise)
-        )
-        free = np.linalg.solve(system, pull)
         if penalty is None:
-            return free
-        # A curve takes the direction in which its unconstrained fit goes with its column.
-        size = len(self.owner)
+            return np.linalg.solve(gram + self.ridge + self.roughness * _STRAIGHT, pull)
+        size, roughness = len(self.owner), self.roughness * penalty * self.noise
         within = gram[:size, :size] * (self.owner[:, None] == self.owner)
+        free = np.linalg.solve(gram + self.ridge + roughness, pull)
+        power = np.bincount(self.owner, free[:size] * (within @ free[:size])) + 1e-12
+        roughness[:size] *= (power / power.mean() + 0.02)[self.owner, None] ** -0.5
+        system = gram + self.ridge + roughness
+        free = np.linalg.solve(system, pull)
+        # A curve takes the direction in which its unconstrained fit goes with its column.
         signs = np.where(np.bincount(self.owner, within @ free[:size]) < 0, -1.0, 1.0)[self.owner]
         spill = np.linalg.solve(
             system[size:, size:], np.column_stack([system[size:, :size], pull[size:]])

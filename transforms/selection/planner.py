@@ -20,6 +20,16 @@ from ducknorm.transforms.spec import Spec
 
 _ASINH = {"asinh": {"scale": "auto"}}
 _UNIFORM = {"quantile": {"distribution": "uniform"}}
+_EXPON = {"quantile": {"distribution": "expon"}}
+
+# Tails are flattened rather than cut, so that whatever `auto` picks can be inverted. The
+# one-sided ones are for effects that level off, or that begin only past a threshold.
+_FLATTENED = [
+    [{"winsorize": {"lower": lower, "upper": upper, "slope": slope}}, "zscore"]
+    for lower, upper, slope in (
+        (0.02, 0.98, 0.05), (0, 0.9, 0.05), (0, 0.75, 0.05), (0, 0.5, 0.2), (0.25, 1, 0.05), (0.5, 1, 0.2)
+    )
+]  # fmt: skip
 
 # Simplest first. A method has to beat the first clearly to replace it.
 CANDIDATES: dict[str, list[Any]] = {
@@ -28,10 +38,11 @@ CANDIDATES: dict[str, list[Any]] = {
         "log",
         "sqrt",
         _ASINH,
-        ["winsorize", "zscore"],
         "yeojohnson",
         "quantile",
         _UNIFORM,
+        _EXPON,
+        *_FLATTENED,
     ],
     "knn": ["zscore", "minmax", "robust", "yeojohnson", "quantile", _UNIFORM],
     "normality": ["zscore", "log", "sqrt", _ASINH, "yeojohnson", "quantile"],
@@ -166,7 +177,9 @@ def _with_target(
         _held_out(sample, [made.spec for made in chosen.values()], spec, model)
         for chosen, spec in zip(found, targets, strict=True)
     ])  # fmt: skip
-    best, gains = choice.best_clear_gain(errors, 0), choice.paired_gains(errors, 0)[0]
+    # A skewed target's errors are so heavy-tailed that a real gain seldom reaches the usual bar.
+    best = choice.best_clear_gain(errors, 0, choice.STANDARD_ERRORS / 2)
+    gains = choice.paired_gains(errors, 0)[0]
     reason = "no other form of the target raised held-out R² by more than noise"
     if best:
         reason = f"{gains[best]:+.2f} points of held-out R² against {targets[0]}, in the target's own units"

@@ -1,0 +1,122 @@
+"""A real scheduler and two worker processes on loopback."""
+
+import os
+import signal
+import threading
+
+import duckdb
+import pandas as pd
+import pytest
+
+from ducknorm import InputError
+from ducknorm.pipeline.request import progress
+from tests.project import houses
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    from distributed import Client, LocalCluster
+
+    private = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    folder = str(tmp_path_factory.mktemp("dask"))
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            local_directory=folder,
+            scheduler_kwargs={"dashboard": False},
+            **private,
+        ) as made,
+        Client(made, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def parquet_pipeline(project, **settings):
+    frame = houses(90_000)
+    frame[:60_000].to_parquet(project.folder / "in-1.parquet", row_group_size=7_000)
+    frame[60_000:].iloc[:, ::-1].to_parquet(project.folder / "in-2.parquet", index=False)
+    return project.configure(
+        database=None, source={"file": "in-*.parquet"}, output={"file": "o.parquet"}, **settings
+    )
+
+
+def test_dask_gives_the_fit_and_verdicts_of_one_machine(project, cluster):
+    checks = [
+        {"expect_column_values_to_be_unique": {"column": "id"}},
+        {"between": {"max": 1, "severity": "warning"}},
+    ]
+    settings = {
+        "normalize": "auto",
+        "columns": {"income": "quantile"},
+        "by": "region",
+        "fit_where": "id % 5 > 0",
+        "checks": checks,
+    }
+    here = parquet_pipeline(project, **settings).run()
+    expected = pd.read_parquet(project.folder / "o.parquet")
+    there = parquet_pipeline(project, dask=cluster.scheduler.address, **settings).run(force=True)
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(project.folder / "o.parquet"), expected, atol=0.02
+    )
+    assert len(os.listdir(project.folder / "o.parquet")) > 2
+    assert there["r2"] == here["r2"]
+    assert [(c["column"], c["name"], c["passed"]) for c in there["checks"]] == [
+        (c["column"], c["name"], c["passed"]) for c in here["checks"]
+    ]
+    assert project.run()["status"] == "unchanged"
+
+
+def test_a_killed_worker_costs_a_retry_and_readers_never_see_a_mix(project, cluster):
+    parquet_pipeline(
+        project, dask=cluster.scheduler.address, normalize={"minmax": {"range": [0, 1]}}
+    ).run()
+    victims, seen, done = [next(iter(cluster.run(os.getpid).values()))], set(), threading.Event()
+
+    def kill_midway(message):
+        if message.startswith("transforming: 1 of") and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    def keep_reading():
+        while not done.wait(0.02):
+            version = (project.folder / "o.parquet").resolve()
+            seen.update(
+                duckdb.connect()
+                .sql(f"SELECT count(*), min(age), max(age) FROM '{version}/*.parquet'")
+                .fetchall()
+            )
+
+    reader, token = threading.Thread(target=keep_reading), progress.set(kill_midway)
+    reader.start()
+    try:
+        summary = project.run({"normalize": {"minmax": {"range": [2, 3]}}}, publish=True)
+    finally:
+        progress.reset(token)
+        done.set()
+        reader.join()
+    assert summary["status"] == "published" and not victims
+    assert seen == {(90_000, 0, 1), (90_000, 2, 3)}
+    assert list(pd.read_parquet(project.folder / "o.parquet").id) == list(range(90_000))
+
+
+def test_a_source_that_workers_cannot_share_is_refused(project, cluster):
+    houses().to_csv(project.folder / "in.csv", index=False)
+    project.configure(
+        database=None,
+        source={"file": "in.csv"},
+        output={"file": "o.parquet"},
+        dask=cluster.scheduler.address,
+    )
+    with pytest.raises(InputError, match="can share only Parquet"):
+        project.run()
+
+
+def test_a_local_cluster_from_the_command_line(project):
+    result = parquet_pipeline(project, dask="local").command("run", "houses.yaml")
+    assert result.returncode == 0 and "Published 90,000 rows" in result.stdout
+    assert all(line.endswith("...") for line in result.stderr.splitlines()), result.stderr
+    assert not project.processes()
