@@ -21,6 +21,7 @@ from benchmarks.common import (
 )
 
 PLAIN = Path(__file__).with_name("plain_script.py")
+DATA_TASKS = ("read", "fit", "transform", "validate", "publish")
 
 
 def whole(folder, large):
@@ -63,7 +64,7 @@ def copy(folder, large):
     for _ in range(3):
         full_run(config)
         ours.append(
-            sum(seconds for task, seconds in task_seconds(folder).items() if task != "evaluate")
+            sum(seconds for task, seconds in task_seconds(folder).items() if task in DATA_TASKS)
         )
         with duckdb.connect(database) as connection:
             start = time.perf_counter()
@@ -72,7 +73,7 @@ def copy(folder, large):
     a, b = statistics.median(ours), statistics.median(bare)
     row = f"{rows:,} x 10", duration(a), duration(b), f"{a / b:.2f}"
     table(
-        "Every task but R², against DuckDB's bare copy",
+        "Fit, transform, checks and write, against DuckDB's bare copy",
         ("table", "ducknorm", "CREATE TABLE AS", "times the copy"),
         [row],
     )

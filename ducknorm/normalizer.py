@@ -69,14 +69,14 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         frame, learned = self._learn(X, y)
         if learned.batch is None:
             return apply_to_frame(self.fit_, frame)
-        values = checked_apply(self.fit_, learned.batch, self.fit_.columns, False, learned.owned)
+        values, _ = self.fit_.apply(learned.batch, self.fit_.columns, False, learned.owned, True)
         return frame.with_columns(self.fit_.columns, values, {})
 
     def transform(self, X: Any) -> Any:
         """A new table of the same kind. Columns are matched by name; others pass through."""
         fit, frame = self._fitted, self._frame(X)
-        named_by_position = _get_output_config("transform", self)["dense"] != "default"
-        if named_by_position and frame.names != list(fit.inputs):
+        as_fitted = frame.names == list(fit.inputs)
+        if not as_fitted and _get_output_config("transform", self)["dense"] != "default":
             frame = inputs.in_fitted_order(X, frame, list(fit.inputs))
         return apply_to_frame(fit, frame)
 

@@ -197,10 +197,13 @@ def _group_allowance(block: Block, series: int, promise: Promise) -> float:
     own = slice(series * block.groups, (series + 1) * block.groups)
     starts = knots.starts[own.start : own.stop + 1]
     heights = Distribution(*promise.distribution).cdf(knots.y[starts[0] : starts[-1]])
-    steps = [
-        np.diff(part, prepend=0, append=1).max()
-        for part in np.split(heights, starts[1:-1] - starts[0])
-    ]
+    ends, filled = starts - starts[0], np.diff(starts) > 0
+    rises = np.diff(heights, prepend=0)
+    rises[ends[:-1][filled]] = np.maximum(
+        heights[ends[:-1][filled]], 1 - heights[ends[1:][filled] - 1]
+    )
+    steps = np.ones(block.groups)
+    steps[filled] = np.maximum.reduceat(rises, ends[:-1][filled])
     return float(np.average(np.where(block.own[own], steps, 1), weights=block.grouped.count[own]))
 
 

@@ -16,6 +16,8 @@ from great_expectations.data_context.types.base import (
 
 from ducknorm.outcome import Check, figure
 
+_MOST_SPELLED_OUT = 400  # GX takes 2 ms for each expectation, which adds up in a wide table
+
 Result = dict[str, Any]
 """One expectation's: `success`, `result`, and `problem` if it could not be evaluated."""
 
@@ -94,7 +96,11 @@ class Validator:
         project_manager.set_project(self._callers)
 
     def run(
-        self, title: str | None, frame: pd.DataFrame, expectations: Sequence[Any]
+        self,
+        title: str | None,
+        frame: pd.DataFrame,
+        expectations: Sequence[Any],
+        detail: str = "BASIC",
     ) -> list[Result]:
         """A result for each expectation, in order. Without a title nothing goes on the record."""
         if not expectations:
@@ -105,7 +111,7 @@ class Validator:
         ]
         suite = gx.ExpectationSuite(f"{self.name} {title}", expectations=numbered)
         outcome = self._batches.get_batch({"dataframe": frame}).validate(
-            suite, result_format="BASIC"
+            suite, result_format=detail
         )
         if title:
             self.suites.append(suite)
@@ -117,28 +123,13 @@ class Validator:
         ]
 
     def judge_facts(self, title: str, gates: Sequence[FactGate]) -> list[Check]:
-        """The facts become a table of one row, with an expectation on each cell."""
-        cells: dict[str, float | None] = {}
-        expectations = []
-        for gate in gates:
-            for fact in gate.facts:
-                cell = f"{gate.column}: {fact.label}" if gate.column else fact.label
-                while cell in cells:
-                    cell += "'"
-                cells[cell] = fact.value
-                severity = "critical" if gate.severity == "error" else "warning"
-                expectations.append(
-                    gx.expectations.ExpectColumnMaxToBeBetween(
-                        column=cell, min_value=fact.low, max_value=fact.high, severity=severity
-                    )
-                )  # type: ignore[arg-type]
-        results = iter(self.run(title, pd.DataFrame([cells], dtype=float), expectations))
+        facts = [(gate, fact) for gate in gates for fact in gate.facts]
+        judge = self._one_by_one if len(facts) <= _MOST_SPELLED_OUT else self._in_bulk
+        verdicts = iter(judge(title, facts))
         checks = []
         for gate in gates:
             # GX lets a missing value pass a range, but a fact that is unknown has not been checked.
-            failed = [
-                fact for fact in gate.facts if not next(results)["success"] or pd.isna(fact.value)
-            ]
+            failed = [fact for fact in gate.facts if not next(verdicts) or pd.isna(fact.value)]
             detail = "; ".join(
                 f"{fact.label} could not be evaluated" if pd.isna(fact.value) else str(fact)
                 for fact in failed or gate.facts
@@ -146,6 +137,45 @@ class Validator:
             advice = f". {gate.advice}" if failed and gate.advice else ""
             checks.append(Check(gate.column, gate.name, not failed, gate.severity, detail + advice))
         return checks
+
+    def _one_by_one(self, title: str, facts: Sequence[tuple[FactGate, Fact]]) -> list[bool]:
+        """The facts as a table of one row, with an expectation on each cell."""
+        cells: dict[str, float | None] = {}
+        expectations = []
+        for gate, fact in facts:
+            cell = f"{gate.column}: {fact.label}" if gate.column else fact.label
+            while cell in cells:
+                cell += "'"
+            cells[cell] = fact.value
+            bounds: dict[str, Any] = {"min_value": fact.low, "max_value": fact.high}
+            bounds["severity"] = "critical" if gate.severity == "error" else "warning"
+            expectations.append(gx.expectations.ExpectColumnMaxToBeBetween(column=cell, **bounds))
+        return [
+            result["success"]
+            for result in self.run(title, pd.DataFrame([cells], dtype=float), expectations)
+        ]
+
+    def _in_bulk(self, title: str, facts: Sequence[tuple[FactGate, Fact]]) -> list[bool]:
+        """The facts as rows beside their bounds, under two expectations in all."""
+        frame = pd.DataFrame(
+            [(fact.value, fact.low, fact.high) for _, fact in facts],
+            columns=["value", "low", "high"],
+            dtype=float,
+        )
+        ordered = gx.expectations.ExpectColumnPairValuesAToBeGreaterThanB
+        options: dict[str, Any] = {"or_equal": True, "ignore_row_if": "either_value_is_missing"}
+        pairs = [
+            ordered(column_A=a, column_B=b, **options)
+            for a, b in (("value", "low"), ("high", "value"))
+        ]
+        failing = set()
+        for result in self.run(title, frame, pairs, "COMPLETE"):
+            failing |= set(
+                frame.index
+                if result["problem"]
+                else result["result"].get("unexpected_index_list", ())
+            )
+        return [row not in failing for row in frame.index]
 
     def judge(self, title: str, frame: pd.DataFrame, gates: Sequence[SampleGate]) -> list[Check]:
         results = self.run(title, frame, [gate.expectation for gate in gates])

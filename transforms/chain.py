@@ -39,20 +39,28 @@ class Chain:
             step.apply(values, runs, inverse)
 
     def apply(
-        self, source: Floats, out: Floats, runs: Ints, inverse: bool, out_of_range: OutOfRange
+        self,
+        source: Floats,
+        out: Floats,
+        runs: Ints,
+        inverse: bool,
+        out_of_range: OutOfRange | None,
     ) -> tuple[Floats, Ints]:
         """Map the runs of `source` into `out`, which may be the same. Invalid values become NaN.
 
         Returns a row of counts and examples for each piece of the runs, and the run of each.
+        `out_of_range` is None for values that are known to be valid and in range.
         """
-        limits, action = self.limits(inverse), _ACTIONS[out_of_range]
 
         def work(part: Ints) -> Floats:
             if source is not out:
                 _copy(source, out, part)
-            tally = _screen(out, part, limits, action)
+            if out_of_range is None:
+                self.map_runs(out, part, inverse)
+                return np.zeros((len(part), 5))
+            tally = _screen(out, part, self.limits(inverse), _ACTIONS[out_of_range])
             self.map_runs(out, part, inverse)
-            if action == 0:
+            if not _ACTIONS[out_of_range]:
                 _settle(out, part, tally)
             return tally
 

@@ -62,12 +62,10 @@ class TableFit:
     @cached_property
     def columns(self) -> list[str]:
         """The normalized columns, in the table's order and with the target's copy last."""
+        if len(self.blocks) == 1:
+            return list(self.blocks[0].columns)
         ordered = [name for name in self.inputs if name in self.places]
-        return (
-            ordered
-            if len(ordered) == len(self.places)
-            else list(dict.fromkeys([*ordered, *self.places]))
-        )
+        return list(dict.fromkeys([*ordered, *self.places]))
 
     @cached_property
     def target_column(self) -> str | None:
@@ -86,13 +84,14 @@ class TableFit:
         names: Sequence[str],
         inverse: bool = False,
         in_place: bool = False,
-        policy: Policy | None = None,
+        trusted: bool = False,
     ) -> tuple[Floats, Tally]:
         """Normalize a batch whose rows of values are the columns `names`; others are left alone.
 
         Invalid values become NaN and are counted. `Tally.enforce` decides whether that is an error.
+        A `trusted` batch is one that the fit has just learned from, and found valid.
         """
-        out_of_range = (policy or self.policy).out_of_range
+        out_of_range = None if trusted else self.policy.out_of_range
         tally = Tally.empty(len(names))
         source = batch.values if batch.groups is None else batch.by_group.values
         out = source if in_place and batch.groups is None else np.empty_like(source)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -114,16 +113,10 @@ class Fitter:
 
     def _plan(self) -> Iterator[_Job]:
         specs = self.recipe.specs
-        shared: dict[Spec, list[int]] = {}
-        start = 0
-        for spec, alike in groupby(specs.values()):  # hashing a spec for each column is slow
-            stop = start + len(list(alike))
-            shared.setdefault(spec, []).extend(range(start, stop))
-            start = stop
         names = list(specs)
-        for spec, positions in shared.items():
+        for spec, positions in self.recipe.positions.items():
             if spec.method.stages:
-                columns = tuple([names[position] for position in positions])
+                columns = tuple(map(names.__getitem__, positions))
                 for groups in (None, len(self.grouping)) if self.grouping else (None,):
                     yield _Job(columns, np.array(positions), spec, groups)
         if self.recipe.target is not None and self.recipe.target_spec is not None:

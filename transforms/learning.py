@@ -42,7 +42,7 @@ class Learned:
     fit: TableFit
     warnings: list[str]
     batch: Batch | None
-    """All rows of `fit.columns`, if they are at hand, which saves reading them again."""
+    """All rows of `fit.columns`, if all were learned from and valid. Saves reading them again."""
     owned: bool
 
 
@@ -76,12 +76,13 @@ def learn(
     fit = replace(
         fit_batch(recipe, batch, grouping), offsets=offsets, inputs=kinds, choices=choices
     )
-    reusable = everything if fit.columns == list(recipe.specs) else None
+    valid = rows is None and recipe.policy.on_invalid == "error"
+    reusable = everything if valid and fit.columns == list(recipe.specs) else None
     return Learned(fit, warnings + fit_warnings(fit), reusable, owned)
 
 
 def _recipe(frame: Frame, kinds: dict[str, Kind], settings: Settings, target: str | None) -> Recipe:
-    names = Names(frame.names)
+    names = Names(kinds)
     by = tuple(found for name in settings.by if (found := names.one(name, "by")) is not None)
     raise_all(names.problems)
     specs = assign_methods(names, kinds, settings.normalize, settings.columns, settings.keep, by)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import groupby
 from typing import Any, Literal, get_args
 
 from ducknorm.transforms.errors import InputError, listed, raise_all, suggest
@@ -46,19 +48,26 @@ class Recipe:
     def names(self) -> list[str]:
         return [*self.specs, self.target] if self.target is not None else list(self.specs)
 
+    @cached_property
+    def positions(self) -> dict[Spec, list[int]]:
+        """Where the features of each distinct spec are."""
+        found: dict[Spec, list[int]] = {}
+        start = 0
+        for spec, alike in groupby(self.specs.values()):  # hashing a spec for each column is slow
+            stop = start + len(list(alike))
+            found.setdefault(spec, []).extend(range(start, stop))
+            start = stop
+        return found
+
     @property
     def has_planners(self) -> bool:
-        return any(spec and spec.planner for spec in {*self.specs.values(), self.target_spec})
+        return any(spec and spec.planner for spec in (*self.positions, self.target_spec))
 
     def needs_target(self) -> str | None:
         """The setting, if any, that cannot work without a target."""
         if self.target_spec is not None:
             return "normalize_target"
-        return (
-            "monotone"
-            if any(spec.planner == "monotone" for spec in set(self.specs.values()))
-            else None
-        )
+        return "monotone" if any(spec.planner == "monotone" for spec in self.positions) else None
 
 
 def shifted(recipe: Recipe, offsets: Mapping[str, int]) -> tuple[Recipe, dict[str, int]]:
@@ -80,7 +89,7 @@ class Names:
     """Finds columns as DuckDB does, ignoring case, and collects what it could not find."""
 
     def __init__(self, names: Iterable[str], locate: Locate | None = None) -> None:
-        self.names = dict.fromkeys(names)
+        self.names = names if isinstance(names, dict) else dict.fromkeys(names)
         self.locate: Locate = locate or (lambda *path: str(path[0]))
         self.problems: list[str] = []
         self._folded: dict[str, str] = {}
@@ -130,14 +139,16 @@ def assign_methods(
         )
     kept = {name for i, word in enumerate(keep) for name in names.select(word, "keep", i)}
     kept_by_name = {names.find(word) for word in keep}
-    skipped = {*kept, *passive, target}
-    features = [
-        name
-        for name, kind in kinds.items()
-        if (kind == "number" or (kind == "integer" and not is_identifier(name, kind)))
-        and name not in skipped
-    ]
-    specs = dict.fromkeys(features, normalize)
+    skipped = {*kept, *passive, *([] if target is None else [target])}
+    specs = dict.fromkeys(kinds, normalize)
+    if set(kinds.values()) != {"number"}:
+        skipped.update(
+            name
+            for name, kind in kinds.items()
+            if kind not in ("number", "integer") or is_identifier(name, kind)
+        )
+    for unchanged in skipped:
+        specs.pop(unchanged, None)
     exact = {names.find(selector) for selector in columns}
     chosen_by: dict[str, str] = {}
     for selector, spec in columns.items():

@@ -18,7 +18,7 @@ from ducknorm.transforms.jit import Ints
 T = TypeVar("T")
 R = TypeVar("R")
 
-TASK_VALUES = 1 << 17  # stays in cache while a chain of maps passes over it
+TASK_VALUES = 1 << 18  # stays in cache while a chain of maps passes over it
 
 
 def column_runs(positions: Ints, rows: int) -> Ints:

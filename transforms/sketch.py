@@ -66,7 +66,7 @@ class Sketch:
             inputs = self.points, self.starts[edges], other.points, other.starts[edges]
             return _filled(kernels.merge, inputs, both[part], sizes[part], pins)
 
-        return _joined(in_threads(add, bundles(both, TASK_VALUES // 4)))
+        return _joined(in_threads(add, bundles(both, TASK_VALUES // 8)))
 
     def thinned(self, sizes: Ints | int) -> "Sketch":
         sizes = np.zeros_like(self.sizes) + sizes
@@ -94,7 +94,7 @@ def sketch_layers(
 
 
 def _sort_bundles(runs: Ints) -> list[slice]:
-    return bundles(lengths(runs), TASK_VALUES // 2)
+    return bundles(lengths(runs), TASK_VALUES // 4)
 
 
 def _sketch(values: Floats, runs: Ints, floor: float, sizes: Ints, pins: Floats) -> Sketch:

@@ -14,11 +14,14 @@ from ducknorm.transforms.frames.numbers import EXACT
 from ducknorm.transforms.groups import MAX_GROUPS, Grouping
 from ducknorm.transforms.learning import numeric_text_warning
 from ducknorm.transforms.recipe import Names, Recipe, assign_methods, shifted, target_output
+from ducknorm.transforms.selection.sample import sample_size
 from ducknorm.transforms.sql_text import as_double, name
 from ducknorm.warehouse import numbers
 from ducknorm.warehouse.connection import Connection
 from ducknorm.warehouse.reading import Layout
 from ducknorm.warehouse.source import Snapshot
+
+_SCORED_GROUPS = 200
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Blueprint:
     """Unless an existing fit is to be applied."""
     fold_key: str | None = None
     warnings: list[str] = field(default_factory=list)
+    group_stride: int = 1
+    """R² uses every so-manyth group, where a plain sample would hold too few rows of each."""
 
     @property
     def positions(self) -> list[int]:
@@ -63,7 +68,8 @@ def for_fitting(config: Config, snapshot: Snapshot, engine: Engine) -> Blueprint
         grouping = Grouping.learn(recipe.by, keys.columns)
     layout = Layout(readers, recipe.by, grouping, snapshot.learn_where)
     warnings += _numeric_text(config, snapshot, engine, {*recipe.names, *recipe.by, fold_key})
-    return Blueprint(layout, names, computed, offsets, recipe, fold_key, warnings)
+    stride = min(len(grouping or ()) // _SCORED_GROUPS, snapshot.rows // sample_size(len(names)))
+    return Blueprint(layout, names, computed, offsets, recipe, fold_key, warnings, max(stride, 1))
 
 
 def for_applying(

@@ -85,6 +85,8 @@ def survey(
         scored = None
         if has_target:
             eligible = np.isfinite(batch.values[-1]) & (True if rows.learn is None else rows.learn)
+            if batch.groups is not None and blueprint.group_stride > 1:
+                eligible &= batch.groups % blueprint.group_stride == 0
             scored = Reservoir.of(size, batch, tickets, eligible, rows.extras.get("fold"))
         return Survey(
             _summary(batch.values),

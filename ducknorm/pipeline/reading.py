@@ -17,6 +17,7 @@ from ducknorm.pipeline import passes
 from ducknorm.pipeline.blueprint import Blueprint, for_fitting
 from ducknorm.pipeline.engine import Engine
 from ducknorm.pipeline.request import progress
+from ducknorm.transforms.batch import Batch
 from ducknorm.transforms.errors import InputError, raise_all
 from ducknorm.transforms.fitting import Fitter
 from ducknorm.transforms.recipe import Recipe
@@ -54,7 +55,10 @@ class Reading:
         rows, evaluate = self.survey.scored, self.config.settings.evaluate
         if rows is None:
             return None
-        sample = Sample(rows.batch, self.blueprint.layout.grouping)
+        sample, stride = Sample(rows.batch), self.blueprint.group_stride
+        if (grouping := self.blueprint.layout.grouping) and rows.batch.groups is not None:
+            batch = Batch(rows.batch.values, rows.batch.groups // stride)
+            sample = Sample(batch, replace(grouping, keys=grouping.keys[::stride]))
         if rows.keys is not None:
             keys = (
                 rows.keys.dictionary_decode()
@@ -73,7 +77,7 @@ class Reading:
     def warnings(self) -> list[str]:
         found = list(self.blueprint.warnings)
         if self.survey.scored is not None:
-            share = self.survey.scored.seen / self.survey.learned.seen
+            share = float(np.isfinite(self.learned_sample().y).mean())
             problem = target_problem(
                 Sample(self.survey.scored.batch), self.recipe.target or "", share
             )

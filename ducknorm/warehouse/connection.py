@@ -17,6 +17,7 @@ from ducknorm.transforms.sql_text import name, text
 SCRATCH = "__ducknorm_scratch"
 Connection = duckdb.DuckDBPyConnection
 
+_QUIET = "SET enable_progress_bar = false"
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 _MACHINE_FAULTS = (
     duckdb.OutOfMemoryException,
@@ -28,6 +29,13 @@ _MACHINE_FAULTS = (
 
 def in_memory() -> Connection:
     return duckdb.connect(config=_OFFLINE)
+
+
+def cursor(connection: Connection) -> Connection:
+    """Another connection to the same database, which can work while the first one streams."""
+    other = connection.cursor()
+    other.execute(_QUIET).fetchall()
+    return other
 
 
 def is_disk_full(error: BaseException) -> bool:
@@ -89,7 +97,7 @@ class Warehouse:
         self._before: dict[str, Any] = {}
         self._scratch_name = f"{SCRATCH}_{id(self)}"
         self._attached = False
-        self.connection.execute("SET enable_progress_bar = false")
+        self.connection.execute(_QUIET)
         self.set(autoinstall_known_extensions=False, preserve_insertion_order=True)
         if not database:  # else it would spill into the working directory
             self.set(temp_directory=str(scratch / "spill"))

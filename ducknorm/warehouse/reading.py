@@ -12,7 +12,7 @@ from ducknorm.transforms.batch import Batch
 from ducknorm.transforms.groups import Grouping
 from ducknorm.transforms.jit import Bools
 from ducknorm.transforms.sql_text import PREFIX, name
-from ducknorm.warehouse.connection import Connection
+from ducknorm.warehouse.connection import Connection, cursor
 
 T = TypeVar("T")
 
@@ -68,8 +68,8 @@ def _read(connection: Connection, part: Part, layout: Layout) -> Iterator[Rows]:
     aliased = ", ".join(f"{sql} AS {PREFIX}{i}" for i, sql in enumerate(selected))
     query = f"SELECT {aliased} FROM {part.relation}"
     start = part.start
-    with connection.cursor() as cursor:
-        for record in cursor.sql(query).to_arrow_reader(min(size, 1 << 19)):
+    with cursor(connection) as own:
+        for record in own.sql(query).to_arrow_reader(min(size, 1 << 19)):
             columns = iter(record.columns)
             values = np.empty((len(numbers), len(record)))
             for row in values:

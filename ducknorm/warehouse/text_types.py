@@ -142,7 +142,7 @@ class TextTypes:
 
     def _decide(self, column: str, readings: list[str], proven: set[str]) -> str:
         """1,234 can be read two ways. The file's other columns may settle which."""
-        if len(readings) == 1 or len(proven) == 1 and (self.semicolons or proven == {"."}):
+        if len(readings) == 1 or (len(proven) == 1 and (self.semicolons or proven == {"."})):
             return readings[0] if len(readings) == 1 else next(iter(proven))
         example = self._example(column, f"contains({self._value(column)}, ',')")
         if example is None and not self.semicolons:

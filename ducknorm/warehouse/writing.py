@@ -9,7 +9,7 @@ import pyarrow as pa
 from ducknorm.transforms.jit import Floats
 from ducknorm.transforms.sql_text import PREFIX, name, restored
 from ducknorm.warehouse.catalog import survives_arrow
-from ducknorm.warehouse.connection import Connection
+from ducknorm.warehouse.connection import Connection, cursor
 from ducknorm.warehouse.outputs import Sink
 from ducknorm.warehouse.reading import Part
 
@@ -82,12 +82,10 @@ def write(
         else ""
     )
     columns = ", ".join(f"{selected[column]} AS {name(column)}" for column in shape.columns)
-    with connection.cursor() as cursor:
-        cursor.register(
-            f"{PREFIX}stream", pa.RecordBatchReader.from_batches(first.schema, stream())
-        )
+    with cursor(connection) as own:
+        own.register(f"{PREFIX}stream", pa.RecordBatchReader.from_batches(first.schema, stream()))
         try:
-            sink.write(cursor, f"SELECT {columns} FROM {PREFIX}stream AS new{join}")
+            sink.write(own, f"SELECT {columns} FROM {PREFIX}stream AS new{join}")
         except duckdb.Error:
             if failures:
                 raise failures[0] from None

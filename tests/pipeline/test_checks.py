@@ -196,3 +196,15 @@ def test_rows_outside_a_promised_range_block_until_the_user_decides(
         "out_of_range"
     ] == 100
     assert highest is None or project.table().x.max() == highest
+
+
+def test_a_wide_table_is_checked_in_bulk_with_the_same_verdicts(project):
+    frame = pd.DataFrame(np.random.default_rng(0).random((300, 120))).add_prefix("x")
+    frame.loc[7, "x99"] = 1000
+    project.load("houses", frame)
+    summary = project.configure(
+        target=None,
+        checks=[{"between": {"min": -6, "max": 6}}, {"between": {"min": -7, "max": 20}}],
+    ).run()
+    assert len(summary["checks"]) == 1 + 120 * 6
+    assert failed(summary) == {("x99", "between", "error")}

@@ -290,3 +290,16 @@ def test_run_works_in_a_flow_and_a_notebook_and_leaves_the_process_as_it_was(pro
         summary = flow(lambda: project.run(force=True), name="outer")()
     os.environ.update({key.name: value for key, value in api.items()})
     assert flow_run_of(project, summary["run_id"])["parent_task_run_id"]
+
+
+def test_r2_with_many_groups_is_scored_on_whole_groups(project):
+    rng = np.random.default_rng(0)
+    groups, signal = rng.integers(0, 5000, 200_000), rng.normal(size=200_000)
+    project.load(
+        "houses",
+        pd.DataFrame(
+            {"g": groups, "x": signal + 100 * rng.normal(size=5000)[groups], "price": signal}
+        ),
+    )
+    r2 = project.configure(normalize="quantile", by="g").run()["r2"]
+    assert r2["before"] < 0.01 and r2["after"] > 0.85

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from ducknorm.transforms.errors import InputError, listed
 from ducknorm.transforms.frames.numbers import fill_floats
-from ducknorm.transforms.jit import Floats, kernel
+from ducknorm.transforms.jit import Floats, inline, kernel
 from ducknorm.transforms.recipe import Kind
 from ducknorm.transforms.runs import TASK_VALUES, in_threads
 
@@ -18,14 +19,18 @@ from ducknorm.transforms.runs import TASK_VALUES, in_threads
 class Frame(ABC):
     def __init__(self, names: list[str], rows: int) -> None:
         self.names, self.rows = names, rows
-        self.index = dict(zip(names, range(len(names)), strict=True))
-        if len(self.index) < len(names):
+        if len(set(names)) < len(names):
             repeated = [name for name, count in Counter(names).items() if count > 1]
             raise InputError(f"more than one column is named {listed(repeated)}. Rename them.")
 
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
     def known_as(self, names: list[str]) -> "Frame":
         """Look the columns up under other names. The result keeps the table's own."""
-        Frame.__init__(self, names, self.rows)
+        self.names = names
+        vars(self).pop("index", None)
         return self
 
     @abstractmethod
@@ -54,7 +59,7 @@ class Frame(ABC):
         def fill(i: int) -> None:
             fill_floats(self.column(names[i]), names[i], offsets.get(names[i], 0), out[i])
 
-        if self.rows > TASK_VALUES // 8:
+        if self.rows > TASK_VALUES // 16:
             in_threads(fill, range(len(names)))
         else:
             for i in range(len(names)):
@@ -67,7 +72,7 @@ def _transposed(table: Floats) -> tuple[Floats, bool]:
         return table.T, False
     if table.size < 4096 or table.dtype != np.float64 or not table.flags.c_contiguous:
         return np.array(table.T, np.float64, order="C"), True
-    out, step = np.empty(table.shape[::-1]), max(2 * TASK_VALUES // table.shape[1], 64)
+    out, step = np.empty(table.shape[::-1]), max(TASK_VALUES // table.shape[1], 512)
     in_threads(
         lambda start: _transpose(table, out, start, start + step), range(0, len(table), step)
     )
@@ -76,10 +81,28 @@ def _transposed(table: Floats) -> tuple[Floats, bool]:
 
 @kernel
 def _transpose(table: Floats, out: Floats, start: int, stop: int) -> None:
-    """In tiles, so that each cache line is read once."""
-    for top in range(start, min(stop, len(table)), 128):
-        bottom = min(top + 128, stop, len(table))
-        for column in range(table.shape[1]):
-            into, values = out[column, top:bottom], table[top:bottom, column]
-            for i in range(len(into)):
-                into[i] = values[i]
+    """In tiles, four columns at a time, so that each cache line is read from memory once."""
+    width, stop = table.shape[1], min(stop, len(table))
+    for top in range(start, stop, 1024):
+        tile = table[top : min(top + 1024, stop)]
+        for first in range(0, width, 4):
+            a, b, c, d = (
+                np.uint64(first),
+                _within(first + 1, width),
+                _within(first + 2, width),
+                _within(first + 3, width),
+            )
+            into_a, into_b, into_c, into_d = out[a, top:], out[b, top:], out[c, top:], out[d, top:]
+            for i in range(len(tile)):
+                into_a[i], into_b[i], into_c[i], into_d[i] = (
+                    tile[i, a],
+                    tile[i, b],
+                    tile[i, c],
+                    tile[i, d],
+                )
+
+
+@inline
+def _within(column: int, width: int) -> np.uint64:
+    """The last columns are copied more than once, which spares a second loop."""
+    return np.uint64(min(column, width - 1))

@@ -116,7 +116,7 @@ def to_arrow(values: Floats, offset: int = 0) -> pa.Array:
         return pa.array(values, from_pandas=True)
     whole = [None if value != value else round(value) + offset for value in values.tolist()]
     present = [value for value in whole if value is not None] or [0]
-    if -(2**63) <= min(present) and max(present) < 2**63:
+    if min(present) >= -(2**63) and max(present) < 2**63:
         return pa.array(whole, pa.int64())
     return pa.array(
         whole, pa.uint64() if min(present) >= 0 and max(present) < 2**64 else pa.decimal128(38)

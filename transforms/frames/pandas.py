@@ -22,7 +22,7 @@ class PandasFrame(Frame):
         self.series = data if isinstance(data, self.pandas.Series) else None
         self.data = data if self.series is None else data.to_frame()
         self.dtypes = self.data.dtypes.tolist()
-        super().__init__(list(map(str, self.data.columns.tolist())), len(data))
+        super().__init__(_labels(self.data.columns), len(data))
 
     @cached_property
     def _plain(self) -> set[str | None]:
@@ -103,3 +103,13 @@ class PandasFrame(Frame):
         if not isinstance(dtype, np.dtype) and dtype.kind in "fiub":
             return arrays.FloatingArray(row, np.isnan(row))
         return None
+
+
+def _labels(columns: Any) -> list[str]:
+    # Text labels are stored in Arrow, and asking it directly is several times quicker.
+    as_arrow = (
+        getattr(columns.array, "__arrow_array__", None)
+        if getattr(columns.dtype, "storage", None)
+        else None
+    )
+    return list(map(str, as_arrow().to_pylist() if as_arrow else columns.tolist()))

@@ -18,6 +18,7 @@ from ducknorm.transforms.spec import Spec
 
 SWEEPS = 3
 MOST_SEARCHED = 48
+_SCREENED = 5  # every fifth candidate is enough to tell whether a column is bent
 _MEASURE = "points of held-out R² against the first candidate"
 
 
@@ -81,8 +82,10 @@ class RidgeSearch:
         promise = []
         for start in range(0, len(searched), MOST_SEARCHED):
             chunk = searched[start : start + MOST_SEARCHED]
-            positions = [position for position in chunk for _ in self.options[position][1:]]
-            specs = [spec for position in chunk for spec in self.options[position][1:]]
+            positions = [
+                position for position in chunk for _ in self.options[position][1::_SCREENED]
+            ]
+            specs = [spec for position in chunk for spec in self.options[position][1::_SCREENED]]
             design, base = (
                 standardized(choice.normalized(sample, positions, specs)[0]),
                 self.base[positions],
