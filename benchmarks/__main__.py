@@ -9,10 +9,20 @@ from pathlib import Path
 from ducknorm import process
 
 MODULES = {
-    "quantile": "kernels", "methods": "kernels", "sql": "kernels", "gains": "gains", "drift": "gains",
-    "whole": "runs", "copy": "runs", "scale": "runs", "interfaces": "runs", "first": "runs",
-    "served": "served", "cluster": "cluster", "kills": "kills",
-}  # fmt: skip
+    "quantile": "kernels",
+    "methods": "kernels",
+    "sql": "kernels",
+    "gains": "gains",
+    "drift": "gains",
+    "whole": "runs",
+    "copy": "runs",
+    "scale": "runs",
+    "interfaces": "runs",
+    "first": "runs",
+    "served": "served",
+    "cluster": "cluster",
+    "kills": "kills",
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -25,7 +25,8 @@ def cluster(folder, large):
 
     rows = 20_000_000 if large else 2_000_000
     duckdb.sql(
-        f"COPY ({features_query(rows, 10)}) TO '{folder}/parts' (FORMAT parquet, ROW_GROUPS_PER_FILE 8)"
+        f"COPY ({features_query(rows, 10)}) TO '{folder}/parts' (FORMAT parquet, "
+        "ROW_GROUPS_PER_FILE 8)"
     )
     private = {
         "host": "127.0.0.1",

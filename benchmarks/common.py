@@ -71,7 +71,10 @@ def features_query(rows, columns, wrap="{}"):
         wrap.format(shapes[i % 3].format(u=f"u{i}"), u=f"u{(i + 1) % columns}") + f" AS x{i}"
         for i in range(columns)
     )
-    return f"SELECT {features}, u0 + u1 - u2 + u{columns} AS y FROM (SELECT {draws} FROM range({rows}))"
+    return (
+        f"SELECT {features}, u0 + u1 - u2 + u{columns} AS y FROM (SELECT {draws} FROM "
+        f"range({rows}))"
+    )
 
 
 def warehouse(folder, query):

@@ -1,4 +1,7 @@
-"""Does choosing help? Held-out R² on real tables, scored by scikit-learn. Also the drift gate on them."""
+"""Does choosing help? Held-out R² on real tables, scored by scikit-learn.
+
+Also the drift gate on them.
+"""
 
 import json
 from functools import cache

@@ -1,4 +1,7 @@
-"""`kill -9` at random moments of a run. Each kill is followed by a look at the damage, and a run."""
+"""`kill -9` at random moments of a run.
+
+Each kill is followed by a look at the damage, and a run.
+"""
 
 import json
 import os
@@ -13,6 +16,7 @@ import duckdb
 import psutil
 from mlflow import MlflowClient
 
+import ducknorm
 from benchmarks.common import features_query, full_run, pipeline, table, warehouse
 from ducknorm.state import State
 
@@ -46,11 +50,9 @@ def kills(folder, large):
         seen["partial or mislabelled tables"] += rows != ROWS or (
             top > 2 and f"[0, {highest:g}]" not in made_by
         )
-        after = subprocess.run(
-            [sys.executable, "-m", "ducknorm", "run", config], capture_output=True
-        )
+        after = ducknorm.run(config)["status"]
         stamp, rows, highest, tables = _published(database)
-        seen["next runs that failed"] += bool(after.returncode) or (rows, highest) != (ROWS, top)
+        seen["next runs that failed"] += after == "rejected" or (rows, highest) != (ROWS, top)
         stale = client.get_model_version_by_alias("p", "current").run_id != stamp["run_id"]
         seen["leftovers after the next run"] += stale or tables > 2 or _stuck(folder)
     table("kill -9 at random moments", ("", "count"), seen.items())
@@ -81,7 +83,9 @@ def _orphans(folder):
 def _stuck(folder):
     queries = {
         "mlflow.db": "SELECT count(*) FROM runs WHERE status = 'RUNNING'",
-        "prefect/prefect.db": "SELECT count(*) FROM flow_run WHERE state_type IN ('RUNNING', 'PENDING')",
+        "prefect/prefect.db": (
+            "SELECT count(*) FROM flow_run WHERE state_type IN ('RUNNING', 'PENDING')"
+        ),
     }
     return any(
         sqlite3.connect(folder / ".ducknorm" / file).execute(query).fetchone()[0]

@@ -52,7 +52,10 @@ def _against_scripts(folder, rows, columns):
 def task_seconds(folder):
     """How long each task of the latest run took, by Prefect's records."""
     latest = "SELECT id FROM flow_run ORDER BY start_time DESC LIMIT 1"
-    query = f"SELECT name, (julianday(end_time) - julianday(start_time)) * 86400 FROM task_run WHERE flow_run_id = ({latest}) ORDER BY start_time"
+    query = (
+        "SELECT name, (julianday(end_time) - julianday(start_time)) * 86400 FROM task_run WHERE "
+        f"flow_run_id = ({latest}) ORDER BY start_time"
+    )
     with sqlite3.connect(folder / ".ducknorm/prefect/prefect.db") as records:
         return {name.rpartition("-")[0]: seconds for name, seconds in records.execute(query)}
 
@@ -178,7 +181,10 @@ def _commands(folder, query, settings):
 def first(folder, large):
     """An empty numba cache stands for a new install."""
     cold = {"NUMBA_CACHE_DIR": str(folder / "numba")}
-    script = "import numpy, ducknorm; ducknorm.TableNormalizer('quantile').fit_transform(numpy.arange(9.0))"
+    script = (
+        "import numpy, ducknorm; "
+        "ducknorm.TableNormalizer('quantile').fit_transform(numpy.arange(9.0))"
+    )
     rows = []
     for name, arguments in (
         ("`ducknorm demo`", ("-m", "ducknorm", "demo")),

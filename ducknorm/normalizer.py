@@ -185,8 +185,8 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         self.fit_, self.n_features_in_ = fit, len(fit.inputs)
         if named:
             self.feature_names_in_ = np.array(list(fit.inputs), object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _frame(self, X: Any) -> Frame:
         fitted = list(self._fitted.inputs)

@@ -19,7 +19,7 @@ def names(value: Any) -> list[str]:
 def array_frame(data: Any, lone_column: bool, labels: list[str] | None = None) -> NumpyFrame:
     """A 1-D array is one column, where that is the only way to read it."""
     if np.ma.isMaskedArray(data):
-        data = data.astype(float).filled(np.nan)
+        data = np.ma.filled(data.astype(float), np.nan)
     plain = (
         type(data) is np.ndarray and data.dtype.kind in "fiu" and data.size and data.ndim in (1, 2)
     )

@@ -66,7 +66,9 @@ def headline(summary: Summary) -> str:
         "published": f"Published {rows} to {output}.",
         "rejected": f"Rejected: a check failed, so {output} was left as it was.",
         "trial": f"Trial on {rows}: nothing was published. Add --publish to write {output}.",
-        "unchanged": f"Unchanged: the data, the config and {output} are as they were. --force runs anyway.",
+        "unchanged": (
+            f"Unchanged: the data, the config and {output} are as they were. --force runs anyway."
+        ),
     }[summary["status"]]
 
 

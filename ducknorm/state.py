@@ -75,7 +75,8 @@ class State:
                 lock.acquire(timeout=timeout)
             except Timeout:
                 raise DucknormError(
-                    f"another run of {pipeline!r} was still going after {timeout:g} s. Wait for it, or raise lock_timeout."
+                    f"another run of {pipeline!r} was still going after {timeout:g} s. Wait for "
+                    "it, or raise lock_timeout."
                 ) from None
         scratch = self.folder / "scratch" / pipeline
         try:

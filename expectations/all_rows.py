@@ -18,8 +18,12 @@ MOST_LOADED_VALUES = 50_000_000
 _BATCH_ROWS = 1 << 19
 
 _UNIQUE = ("expect_column_values_to_be_unique", "expect_compound_columns_to_be_unique")
-_NEED_OTHER_ROWS = (*_UNIQUE, "expect_column_values_to_be_increasing", "expect_column_values_to_be_decreasing",
-                    "expect_column_value_z_scores_to_be_less_than")  # fmt: skip
+_NEED_OTHER_ROWS = (
+    *_UNIQUE,
+    "expect_column_values_to_be_increasing",
+    "expect_column_values_to_be_decreasing",
+    "expect_column_value_z_scores_to_be_less_than",
+)
 _ROW_WISE = (
     bases.ColumnMapExpectation,
     bases.ColumnPairMapExpectation,
@@ -96,7 +100,10 @@ class _Staged:
     def unique(self, check: UsersExpectation) -> FactGate:
         keys = ", ".join(map(name, check.columns))
         present = " OR ".join(f"{name(column)} IS NOT NULL" for column in check.columns)
-        counts = f"SELECT count(*) AS __n, concat_ws(', ', {keys}) AS __key FROM {self.relation} WHERE {present} GROUP BY {keys} HAVING __n > 1"
+        counts = (
+            f"SELECT count(*) AS __n, concat_ws(', ', {keys}) AS __key FROM {self.relation} WHERE "
+            f"{present} GROUP BY {keys} HAVING __n > 1"
+        )
         repeated, example = self.connection.execute(
             f"SELECT coalesce(sum(__n), 0), min(__key) FROM ({counts})"
         ).fetchall()[0]
@@ -133,7 +140,8 @@ class _Staged:
         columns = self._needed(check)
         if self.rows * len(columns) > MOST_LOADED_VALUES:
             detail = (
-                f"could not be evaluated: it needs {self.rows * len(columns):,} values in memory, and the "
+                f"could not be evaluated: it needs {self.rows * len(columns):,} values in memory, "
+                "and the "
                 f"limit is {MOST_LOADED_VALUES:,}. Use between, or a row-wise expectation."
             )
             return Check(_column(check), check.name, False, check.severity, detail)
@@ -155,7 +163,9 @@ class _Staged:
                 check.severity,
                 "could not be evaluated: it has no values",
             )
-        gate = SampleGate(_column(check), check.name, check.build(), _observed, check.severity)
+        gate = SampleGate(
+            _column(check), check.name, check.build(), "observed {!s:.200}", check.severity
+        )
         return self.validator.judge(check.name, frame, [gate])[0]
 
     def _needed(self, check: UsersExpectation) -> list[str]:
@@ -170,18 +180,12 @@ class _Staged:
         return self.connection.sql(f"SELECT {', '.join(map(name, columns))} FROM {self.relation}")
 
 
-def _observed(result: dict[str, Any]) -> str:
-    if "unexpected_count" in result:
-        return f"{result['unexpected_count']:,} unexpected values"
-    return f"observed {str(result.get('observed_value', 'no value'))[:200]}"
-
-
 def _frame(data: pa.Table | pa.RecordBatch) -> pd.DataFrame:
     """Whole numbers stay whole beside a NULL, where pandas would round them to floats."""
     frame = data.to_pandas()
     for position, column in enumerate(data.columns):
         if pa.types.is_integer(column.type) and column.null_count:
-            nullable = f"{'U' if pa.types.is_unsigned_integer(column.type) else ''}Int{column.type.bit_width}"
+            nullable = str(column.type).replace("uint", "UInt").replace("int", "Int")
             frame.isetitem(
                 position,
                 column.to_pandas(

@@ -46,18 +46,20 @@ class Configured:
                 column,
                 "normality",
                 expectation,
-                lambda result, form=form: form.format(result["observed_value"]),
+                form,
                 check.severity,
-            )  # type: ignore[misc]
+            )
 
     def r2_gates(self, evidence: Evidence) -> Iterator[FactGate]:
         scores = evidence.scores
         for check in self.r2 if evidence.learned_rows else ():
             # Equal scores differ by rounding, which must not fail `max_drop: 0`.
             drop = Fact(
-                "the drop in R²", scores and round(-scores.gain, 9) + 0, high=check.max_drop
+                "the drop in R²",
+                round(-scores.gain, 9) + 0 if scores else None,
+                high=check.max_drop,
             )
-            level = Fact("R²", scores and scores.after, low=check.min)
+            level = Fact("R²", scores.after if scores else None, low=check.min)
             facts = [
                 fact
                 for fact, limit in ((drop, check.max_drop), (level, check.min))
@@ -124,7 +126,7 @@ def _expectation(
     if check.name not in (known := registry.list_registered_expectation_implementations()):
         names.complain(path, f"unknown expectation {check.name!r}. {suggest(check.name, known)}")
         return None
-    arguments, columns = dict(check.arguments), []
+    arguments, columns = dict(check.arguments), list[str]()
     about_the_schema = check.name == "expect_column_to_exist" or check.name.startswith(
         "expect_table_"
     )
@@ -146,6 +148,10 @@ def _expectation(
             if hasattr(error, "errors")
             else [{"loc": [""], "msg": str(error), "type": ""}]
         ):
-            hint = f" {suggest(each['loc'][0], fields)}" if each["type"].endswith(".extra") else ""
+            hint = (
+                f" {suggest(each['loc'][0], fields)}"
+                if str(each["type"]).endswith(".extra")
+                else ""
+            )
             names.complain(path, f"{check.name} {each['loc'][0]}: {each['msg']}.{hint}")
     return built

@@ -120,7 +120,8 @@ def _other_rows(evidence: Evidence, sample: Floats) -> Iterator[FactGate]:
         rows = int(evidence.before.summary.count[i] - (fitted if evidence.learned_rows else 0))
         if rows > 0 and fitted:
             outside = evidence.tally.outside[i]
-            # Under 1% always passes, which saves computing the limit. With groups, each has two ends.
+            # Under 1% always passes, which saves computing the limit. With groups, each has two
+            # ends.
             allowed = (
                 rows // 100
                 if outside <= rows // 100
@@ -179,15 +180,14 @@ def sample_gates(evidence: Evidence) -> Iterator[SampleGate]:
             column,
             "distribution" if promise.distribution else "near_normal",
             expectation,
-            lambda result, name=name, limit=limit: (
-                f"the distance from {name} is {result['observed_value']:.3f}, expected at most {limit:.3f}"
-            ),  # type: ignore[misc]
+            f"the distance from {name} is {{:.3f}}, expected at most {limit:.3f}",
             "error" if promise.distribution else "warning",
         )
 
 
 def _group_allowance(block: Block, series: int, promise: Promise) -> float:
-    """Pooled groups can miss the target by each one's coarsest step, and by all rows of tiny groups."""
+    """Pooled groups can miss the target by each one's coarsest step, and by all rows of tiny
+    groups."""
     if (
         block.grouped is None
         or not isinstance(knots := block.grouped.maps[-1], Piecewise)
@@ -213,10 +213,10 @@ def normality_report(
     """Every test of normality on each of the first columns. These inform, and never block."""
     tests, columns = (*SHAPE_TESTS, *P_VALUE_TESTS), evidence.columns[:FULLY_TESTED_COLUMNS]
     expectations = [
-        ExpectColumnValuesToBeNormal(column=column, test=test, severity="info")
+        ExpectColumnValuesToBeNormal.parse_obj({"column": column, "test": test, "severity": "info"})
         for column in columns
         for test in tests
-    ]  # type: ignore[arg-type]
+    ]
     results = iter(validator.run(title, evidence.frame(side), expectations))
     keys = [f"{test}_p" if test in P_VALUE_TESTS else test for test in tests]
     return [{key: next(results)["result"].get("observed_value") for key in keys} for _ in columns]

@@ -65,7 +65,8 @@ def _standardized(values: Floats) -> Floats:
 
 
 def _anderson_darling(z: Floats) -> float:
-    """With the p-value approximation of D'Agostino and Stephens (1986), for an estimated mean and sd."""
+    """With the p-value approximation of D'Agostino and Stephens (1986), for an estimated mean and
+    sd."""
     n = len(z)
     z = z * math.sqrt((n - 1) / n)
     logs = special.log_ndtr(z) + special.log_ndtr(-z[::-1])

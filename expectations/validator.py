@@ -1,8 +1,8 @@
 """Runs gates through Great Expectations, and keeps the suites and results for the record."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import great_expectations as gx
 import pandas as pd
@@ -12,6 +12,7 @@ from great_expectations.data_context.data_context.context_factory import project
 from great_expectations.data_context.types.base import (
     DataContextConfig,
     InMemoryStoreBackendDefaults,
+    ProgressBarsConfig,
 )
 
 from ducknorm.outcome import Check, figure
@@ -65,14 +66,15 @@ class SampleGate:
     column: str | None
     name: str
     expectation: Any
-    explain: Callable[[Any], str]
-    """From the observed value to a sentence."""
+    form: str
+    """A sentence with a place for the observed value."""
     severity: str = "error"
 
 
 @dataclass
 class Validator:
-    """A context manager, since GX keeps its current project in a global that callers may be using."""
+    """A context manager, since GX keeps its current project in a global that callers may be
+    using."""
 
     name: str
     suites: list[gx.ExpectationSuite] = field(default_factory=list)
@@ -84,8 +86,8 @@ class Validator:
         config = DataContextConfig(
             store_backend_defaults=stores,
             analytics_enabled=False,
-            progress_bars={"globally": False},
-        )  # type: ignore[arg-type]
+            progress_bars=ProgressBarsConfig(globally=False),
+        )
         self._context = EphemeralDataContext(config)
         project_manager.set_project(self._context)
         asset = self._context.data_sources.add_pandas("ducknorm").add_dataframe_asset(self.name)
@@ -100,7 +102,7 @@ class Validator:
         title: str | None,
         frame: pd.DataFrame,
         expectations: Sequence[Any],
-        detail: str = "BASIC",
+        detail: Literal["BASIC", "COMPLETE"] = "BASIC",
     ) -> list[Result]:
         """A result for each expectation, in order. Without a title nothing goes on the record."""
         if not expectations:
@@ -116,7 +118,11 @@ class Validator:
         if title:
             self.suites.append(suite)
             self.results.append(outcome)
-        found = {each.expectation_config.meta["gate"]: _plain(each) for each in outcome.results}  # type: ignore[union-attr]
+        found = {
+            each.expectation_config.meta["gate"]: _plain(each)
+            for each in outcome.results
+            if each.expectation_config
+        }
         return [
             found.get(i, {"success": False, "result": {}, "problem": "it was not run"})
             for i in range(len(numbered))
@@ -180,10 +186,17 @@ class Validator:
     def judge(self, title: str, frame: pd.DataFrame, gates: Sequence[SampleGate]) -> list[Check]:
         results = self.run(title, frame, [gate.expectation for gate in gates])
         return [
-            Check(gate.column, gate.name, result["success"], gate.severity,
-                  f"could not be evaluated: {result['problem']}" if result["problem"] else gate.explain(result["result"]))
+            Check(
+                gate.column,
+                gate.name,
+                result["success"],
+                gate.severity,
+                f"could not be evaluated: {result['problem']}"
+                if result["problem"]
+                else gate.form.format(_observed(result["result"])),
+            )
             for gate, result in zip(gates, results, strict=True)
-        ]  # fmt: skip
+        ]
 
     def record(self) -> dict[str, Any]:
         """The suites and their results, as JSON that GX reads."""
@@ -191,6 +204,12 @@ class Validator:
             "suites": [suite.to_json_dict() for suite in self.suites],
             "results": [result.to_json_dict() for result in self.results],
         }
+
+
+def _observed(result: dict[str, Any]) -> Any:
+    if "unexpected_count" in result:
+        return f"{result['unexpected_count']:,} unexpected values"
+    return result.get("observed_value", "nothing")
 
 
 def _plain(result: Any) -> Result:

@@ -12,7 +12,10 @@ from ducknorm.transforms.runs import thread_count
 
 @contextmanager
 def dask_client(config: Config) -> Iterator[Any]:
-    """None without `dask`. Parts go to workers as plain functions, so workers need no Prefect API."""
+    """None without `dask`.
+
+    Parts go to workers as plain functions, so workers need no Prefect API.
+    """
     if not (address := config.settings.dask):
         yield None
         return
@@ -31,7 +34,8 @@ def dask_client(config: Config) -> Iterator[Any]:
             client = runner.client
         except (OSError, ValueError) as error:
             raise DucknormError(
-                f"cannot reach a Dask scheduler at {address} ({error}). Start it, or correct `dask`."
+                f"cannot reach a Dask scheduler at {address} ({error}). Start it, or correct "
+                "`dask`."
             ) from None
         yield client
 

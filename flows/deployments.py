@@ -10,7 +10,7 @@ from pathlib import Path
 from prefect import get_client
 from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
 from prefect.client.schemas.filters import FlowRunFilter
-from prefect.client.schemas.objects import ConcurrencyLimitConfig
+from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
 from prefect.runner import Runner
 from prefect.schedules import Cron, Interval
@@ -39,7 +39,9 @@ def deployment(name: str, path: str, schedule: Schedule | None) -> RunnerDeploym
         parameters={"config": path},
         tags=["ducknorm"],
         description=f"Runs `{Path(path).name}`, as it is when the run starts.",
-        concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy="CANCEL_NEW"),  # type: ignore[arg-type]
+        concurrency_limit=ConcurrencyLimitConfig(
+            limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
+        ),
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
 
@@ -47,9 +49,9 @@ def deployment(name: str, path: str, schedule: Schedule | None) -> RunnerDeploym
 async def _deploy(runner: Runner, name: str, path: str, schedule: Schedule | None) -> None:
     identifier = await runner.aadd_deployment(deployment(name, path, schedule))
     async with get_client() as client:
-        running = FlowRunFilter(
-            deployment_id={"any_": [identifier]}, state={"type": {"any_": ["RUNNING"]}}
-        )  # type: ignore[arg-type]
+        running = FlowRunFilter.model_validate(
+            {"deployment_id": {"any_": [identifier]}, "state": {"type": {"any_": ["RUNNING"]}}}
+        )
         limit = (await client.read_deployment(identifier)).global_concurrency_limit
         # A run that was killed with its server never gave its slot back.
         if (
@@ -65,7 +67,10 @@ async def _deploy(runner: Runner, name: str, path: str, schedule: Schedule | Non
 async def _follow(
     runner: Runner, names: dict[str, str], deployed: dict[str, Schedule | None]
 ) -> None:
-    """Carry edits of `schedule` over. A file that is broken keeps its schedule, and fails its runs."""
+    """Carry edits of `schedule` over.
+
+    A file that is broken keeps its schedule, and fails its runs.
+    """
     seen: dict[str, int] = {}
     while True:
         await asyncio.sleep(_POLL_SECONDS)

@@ -30,8 +30,10 @@ def close_abandoned() -> None:
     mine = f"{_PROCESS}{socket.gethostname()}:"
     with get_client(sync_client=True) as client:
         for run in client.read_flow_runs(
-            flow_run_filter=FlowRunFilter(tags={"all_": ["ducknorm"]}, state=_OPEN)
-        ):  # type: ignore[arg-type]
+            flow_run_filter=FlowRunFilter.model_validate(
+                {"tags": {"all_": ["ducknorm"]}, "state": _OPEN}
+            )
+        ):
             pids = [int(tag.removeprefix(mine)) for tag in run.tags if tag.startswith(mine)]
             if pids and not _alive(
                 pids[-1], run.updated.timestamp() if run.updated else time.time()
@@ -54,7 +56,7 @@ def _alive(pid: int, since: float) -> bool:
 
 
 def _open_tasks(run_id: UUID) -> TaskRunFilter:
-    return TaskRunFilter(flow_run_id={"any_": [run_id]}, state=_OPEN)  # type: ignore[arg-type]
+    return TaskRunFilter.model_validate({"flow_run_id": {"any_": [run_id]}, "state": _OPEN})
 
 
 def flush_records(timeout: float = 10) -> None:

@@ -74,7 +74,11 @@ def require_api() -> None:
         try:
             client.hello().raise_for_status()
         except Exception as error:
-            raise DucknormError(without_password(
-                f"cannot use the Prefect API at {client.api_url} ({str(error).splitlines()[0] if str(error) else type(error).__name__}). "
-                "Check that it is up and that your credentials are set, or unset PREFECT_API_URL to use a local server."
-            )) from None  # fmt: skip
+            raise DucknormError(
+                without_password(
+                    f"cannot use the Prefect API at {client.api_url} "
+                    f"({str(error).splitlines()[0] if str(error) else type(error).__name__}). "
+                    "Check that it is up and that your credentials are set, or unset "
+                    "PREFECT_API_URL to use a local server."
+                )
+            ) from None

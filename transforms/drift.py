@@ -35,7 +35,10 @@ def reference_of(values: Floats) -> dict[str, Any]:
 
 
 def measure_drift(reference: dict[str, Any], values: Floats, columns: int) -> Drift | None:
-    """The worse of two tests: of all values, and of those besides a heavy tie. None if either side is empty."""
+    """The worse of two tests: of all values, and of those besides a heavy tie.
+
+    None if either side is empty.
+    """
     knots, ordered = np.array(reference["values"], float), _sorted(values)
     if not len(knots) or not len(ordered):
         return None

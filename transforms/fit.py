@@ -1,6 +1,6 @@
 """A table's fitted normalizers, and how they are applied. Applying never learns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -47,7 +47,7 @@ class TableFit:
     """Set if one of the columns is a normalized copy of this target."""
     offsets: dict[str, int] = field(default_factory=dict)
     """Subtracted exactly from whole numbers that float64 could not tell apart."""
-    inputs: dict[str, str] = field(default_factory=dict)
+    inputs: Mapping[str, str] = field(default_factory=dict)
     """The kind of every column that the fit saw, in order."""
     choices: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What `auto` and `monotone` decided, and why."""

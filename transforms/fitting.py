@@ -1,4 +1,7 @@
-"""Fitting in passes. A pass summarizes batches, anywhere and in any order, and merges the results."""
+"""Fitting in passes.
+
+A pass summarizes batches, anywhere and in any order, and merges the results.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -164,7 +167,7 @@ def fit_batch(recipe: Recipe, batch: Batch, grouping: Grouping | None = None) ->
 
 def fit_warnings(fit: TableFit) -> list[str]:
     """What the user should know about columns and groups that gave the fit too little."""
-    empty, constant, tiny, flat = [], [], set(), []
+    empty, constant, tiny, flat = list[str](), list[str](), set[int](), list[str]()
     for block in fit.blocks:
         overall = block.overall
         for i in np.flatnonzero(~(overall.low < overall.high)):

@@ -86,7 +86,7 @@ def _text(value: Any) -> str | None:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float | Decimal):  # pandas makes 1 into 1.0 beside a missing value
-        whole = abs(value) < 1e38 and value == int(value)
+        whole = -1e38 < value < 1e38 and value == int(value)
         return None if value != value else str(int(value)) if whole else repr(float(value))
     if isinstance(value, dt.date):
         moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
@@ -99,7 +99,11 @@ def _distinct(
     arrays: Sequence[pa.ChunkedArray], limited: Sequence[str] | None
 ) -> tuple[list[Key], Ints]:
     """The keys that occur, and each row's index among them."""
-    rows, places, values = np.zeros(len(arrays[0]), np.int64), np.zeros((1, 0), np.int64), []
+    rows, places, values = (
+        np.zeros(len(arrays[0]), np.int64),
+        np.zeros((1, 0), np.int64),
+        list[np.ndarray](),
+    )
     for array in arrays:
         plain = array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
         encoded = plain.combine_chunks().dictionary_encode(null_encoding="encode")

@@ -5,6 +5,7 @@ range. So squares neither overflow nor underflow, and a large offset costs no di
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _MOST = np.iinfo(np.int64).max
 
 
 @inline
-def _flip(bits: int) -> int:
+def _flip(bits: Any) -> Any:
     """Between a float's bits and an integer that sorts as the float does."""
     return bits ^ ((bits >> 63) & _MOST)
 
@@ -41,7 +42,7 @@ def _extremes(run: Floats) -> tuple[float, float]:
 
 @inline
 def _smallest_positive(run: Floats) -> float:
-    least = np.float64(np.inf).view(np.int64)
+    least: Any = np.float64(np.inf).view(np.int64)
     for i in range(len(run)):
         bits = np.float64(run[i]).view(np.int64)
         least = min(least, bits if bits > 0 else _MOST)

@@ -71,7 +71,10 @@ class Recipe:
 
 
 def shifted(recipe: Recipe, offsets: Mapping[str, int]) -> tuple[Recipe, dict[str, int]]:
-    """The offsets that would not change their column's result. `auto` makes such a column `zscore`."""
+    """The offsets that would not change their column's result.
+
+    `auto` makes such a column `zscore`.
+    """
     specs, used = dict(recipe.specs), {}
     for name, offset in offsets.items():
         if offset and specs[name].planner:
@@ -156,16 +159,25 @@ def assign_methods(
         matches = names.select(selector, *path)
         if matches and not named:
             if not any(name in specs for name in matches):
-                names.complain(path, f"{selector!r} matches only columns that pass through: "
-                               f"{listed(matches)}. Name one exactly to normalize it.")  # fmt: skip
+                names.complain(
+                    path,
+                    f"{selector!r} matches only columns that pass through: "
+                    f"{listed(matches)}. Name one exactly to normalize it.",
+                )
             matches = [name for name in matches if name in specs and name not in exact]
         for name in matches:
             if name in chosen_by:
-                names.complain(path, f"both {chosen_by[name]!r} and {selector!r} select {name!r}. "
-                               "Narrow one, or name the column once, exactly.")  # fmt: skip
+                names.complain(
+                    path,
+                    f"both {chosen_by[name]!r} and {selector!r} select {name!r}. "
+                    "Narrow one, or name the column once, exactly.",
+                )
             elif name == target:
-                names.complain(path, f"{name!r} is the target, which never changes. "
-                               "Use normalize_target to add a normalized copy.")  # fmt: skip
+                names.complain(
+                    path,
+                    f"{name!r} is the target, which never changes. "
+                    "Use normalize_target to add a normalized copy.",
+                )
             elif name in kept_by_name:
                 names.complain(path, f"{name!r} is also under keep. Remove it from one of them.")
             elif spec.label == "none" and name not in specs:

@@ -2,7 +2,8 @@
 
 A *series* is one thing to fit: a column, or one group of a column. A batch is a C-ordered matrix
 with one row per column, seen as a flat array. A *run* is a row `(start, stop, series)` that names a
-stretch of that array. Every kernel takes many runs, so 2,000 columns or 10,000 groups cost one call.
+stretch of that array. Every kernel takes many runs, so 2,000 columns or 10,000 groups cost one
+call.
 """
 
 import os

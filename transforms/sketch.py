@@ -1,5 +1,6 @@
 """An empirical CDF for each series that merges, is dense in the tails and exact on heavy ties."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +13,7 @@ from ducknorm.transforms.runs import TASK_VALUES, bundles, cut, in_threads, leng
 
 _SORTED_AT_ONCE = 1 << 19
 _NO_PINS = np.empty(0)
+_THREAD = threading.local()
 
 
 @dataclass(frozen=True)
@@ -100,14 +102,25 @@ def _sort_bundles(runs: Ints) -> list[slice]:
 def _sketch(values: Floats, runs: Ints, floor: float, sizes: Ints, pins: Floats) -> Sketch:
     counts = lengths(runs)
     edges = np.concatenate([[0], np.cumsum(counts)])
+    scratch, ranks = _workspace(edges[-1] + 1)
     if len(runs) and (runs[1:, 0] == runs[:-1, 1]).all():
-        scratch = values[runs[0, 0] : runs[-1, 1]].copy()
+        scratch[: edges[-1]] = values[runs[0, 0] : runs[-1, 1]]
     else:
-        scratch = np.concatenate([values[:0], *(values[a:b] for a, b, _ in runs.tolist())])
+        pieces = [values[:0], *(values[a:b] for a, b, _ in runs.tolist())]
+        np.concatenate(pieces, out=scratch[: edges[-1]])
     bounds = edges.tolist()
     for run in np.flatnonzero(counts > kernels.SHORT_RUN).tolist():
         scratch[bounds[run] : bounds[run + 1]].sort()
-    return _filled(kernels.from_sorted, (scratch, edges, floor), counts, sizes[runs[:, 2]], pins)
+    return _filled(
+        kernels.from_sorted, (scratch, ranks, edges, floor), counts, sizes[runs[:, 2]], pins
+    )
+
+
+def _workspace(size: int) -> Floats:
+    """Two buffers that each thread keeps. Fresh pages would cost a third as much as the sort."""
+    if getattr(_THREAD, "buffers", _NO_PINS).shape[-1] < size:
+        _THREAD.buffers = np.empty((2, size))
+    return _THREAD.buffers
 
 
 def _filled(

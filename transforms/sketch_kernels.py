@@ -107,10 +107,16 @@ def _sort_short(run: Floats) -> None:
 
 @kernel
 def from_sorted(
-    values: Floats, edges: Ints, floor: float, sizes: Ints, pins: Floats, out: Floats, ends: Ints
+    values: Floats,
+    ranks: Floats,
+    edges: Ints,
+    floor: float,
+    sizes: Ints,
+    pins: Floats,
+    out: Floats,
+    ends: Ints,
 ) -> None:
     """Sketch each stretch of `values`, which this overwrites. Long stretches arrive sorted."""
-    ranks = np.empty(len(values) + 1)
     to = 0
     for s in range(len(sizes)):
         run = values[edges[s] : edges[s + 1]]

@@ -45,7 +45,7 @@ def to_sql(
     raise_all(fitted.problems)
     levels = Levels()
     group = levels.define(0, fit.grouping.sql()) if fit.grouping else None
-    replaced, added = [], []
+    replaced, added = list[str](), list[str]()
     for column in columns:
         source = column if inverse else fit.source_of(column)
         offset = fit.offsets.get(fit.source_of(column), 0)
@@ -99,7 +99,8 @@ def _chain(chain: Chain, column: str, x: str, steps: Steps, policy: Policy, inve
         policy.out_of_range, f"CASE WHEN {low} = {high} THEN {low} ELSE {x} END"
     )
     y = steps.let(
-        f"CASE WHEN {x} BETWEEN {low} AND {high} AND {x} > {floor} THEN {x} WHEN {x} IS NULL THEN NULL "
+        f"CASE WHEN {x} BETWEEN {low} AND {high} AND {x} > {floor} THEN {x} WHEN {x} IS NULL THEN "
+        "NULL "
         f"WHEN {x} <= {floor} OR isinf({x}) THEN {invalid} ELSE {outside} END"
     )
     if not chain.count[steps.series].any():

@@ -16,7 +16,8 @@ def name(*parts: str) -> str:
 
 
 def shown_name(*parts: str) -> str:
-    """A table's name as a person writes it: quoted only where a dot or quote makes that necessary."""
+    """A table's name as a person writes it: quoted only where a dot or quote makes that
+    necessary."""
     return ".".join(name(part) if "." in part or '"' in part else part for part in parts)
 
 

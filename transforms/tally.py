@@ -62,7 +62,9 @@ class Tally:
         """Raise what the fit's policy makes an error, and return what deserves a warning."""
         problems, warnings = [], []
         if self.table.any():
-            for i in np.flatnonzero(self.invalid if fit.policy.on_invalid == "error" else []):
+            for i in np.flatnonzero(
+                self.invalid if fit.policy.on_invalid == "error" else []
+            ).tolist():
                 block, series = fit.places[names[i]]
                 example = self.table[i, chain.INVALID_EXAMPLE]
                 empty = not block.overall.count[series]
@@ -72,21 +74,26 @@ class Tally:
                 problems.append(
                     invalid_message(names[i], self.invalid[i], example, str(block.spec), reason)
                 )
-            for i in np.flatnonzero(self.outside if fit.policy.out_of_range == "error" else []):
+            for i in np.flatnonzero(
+                self.outside if fit.policy.out_of_range == "error" else []
+            ).tolist():
                 problems.append(
-                    f"column {names[i]!r} has {counted(self.outside[i], 'value')} outside the fitted "
+                    f"column {names[i]!r} has {counted(self.outside[i], 'value')} outside the "
+                    "fitted "
                     f"range, such as {self.table[i, chain.OUTSIDE_EXAMPLE]:.12g}. Refit, or set "
                     "out_of_range to extend, clip or missing."
                 )
             raise_all(problems)
-            if varied := [names[i] for i in np.flatnonzero(self.table[:, _VARIED])]:
+            if varied := [names[i] for i in np.flatnonzero(self.table[:, _VARIED]).tolist()]:
                 warnings.append(
-                    f"{listed(varied)}: constant at fit{' within a group' if fit.grouping else ''}, "
+                    f"{listed(varied)}: constant at "
+                    f"fit{' within a group' if fit.grouping else ''}, "
                     "but other values have appeared. The output does not follow them until a refit."
                 )
         if self.unseen:
             warnings.append(
-                f"The fit has not seen the group of {counted(self.unseen, 'row')}; the overall fit was used."
+                f"The fit has not seen the group of {counted(self.unseen, 'row')}; the overall fit "
+                "was used."
             )
         return warnings
 

@@ -16,7 +16,8 @@ from ducknorm.config.variables import without_password
 from ducknorm.flows.session import require_api
 from ducknorm.pipeline.faults import explained
 from ducknorm.servers import launch
-from ducknorm.servers.child import Child
+from ducknorm.servers.child import Child, Server
+from ducknorm.state import State
 from ducknorm.transforms.errors import InputError, listed, raise_all
 
 
@@ -95,7 +96,7 @@ def _mlflow(
 ) -> tuple[list[Child], list[str]]:
     """A UI for each state folder, unless a team's server has one, and a link for each pipeline."""
     remote = os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
-    servers = {}
+    servers: dict[State, Server] = {}
     for config in [] if remote else configs:
         if config.state not in servers:
             ports = launch.ports(None if servers else port, launch.MLFLOW_PORT)

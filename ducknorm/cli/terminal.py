@@ -1,4 +1,5 @@
-"""A command's dealings with the terminal: progress, output, one message for a failure, an exit code."""
+"""A command's dealings with the terminal: progress, output, one message for a failure, an exit
+code."""
 
 import json
 import signal

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-from collections.abc import Callable
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -43,7 +42,7 @@ def json_schema() -> str:
     return json.dumps(header | schema | {"title": "ducknorm pipeline"}, indent=1) + "\n"
 
 
-def _options(function: Callable[..., Any]) -> dict[str, Any]:
+def _options(function: Any) -> dict[str, Any]:
     arguments = TypeAdapter(function).json_schema()
     if arguments["type"] != "object":
         arguments = {"additionalProperties": False}

@@ -104,7 +104,10 @@ def _explain(error: Mapping[str, Any]) -> str:
     if kind == "value_error":
         return str(error["ctx"]["error"])
     if kind == "model_type":
-        return f"expected a mapping with keys among {', '.join(_keys_at(error['loc']))}, not {error['input']!r}."
+        return (
+            f"expected a mapping with keys among {', '.join(_keys_at(error['loc']))}, not "
+            f"{error['input']!r}."
+        )
     return f"{error['msg'].replace('Input should be', 'expected')}, not {error['input']!r}."
 
 

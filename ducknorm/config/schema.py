@@ -78,7 +78,7 @@ class Output(Section):
 
 class Evaluate(Section):
     model: Annotated[Model, Word] = "ridge"
-    folds: int = Field(5, ge=2, le=50)
+    folds: int = Field(default=5, ge=2, le=50)
     order_by: str | None = None
     """Train on earlier rows and test on later ones."""
     group_by: str | None = None
@@ -184,19 +184,37 @@ class Settings(Section):
         specs = [self.normalize, *self.columns.values()]
         needs_database = self.source.table or (self.output and self.output.table)
         parquet = self.source.file and self.output and self.output.file
-        scored = [("checks", i) for i, entry in enumerate(self.checks) if entry.r2]
+        scored: list[tuple[str | int, ...]] = [
+            ("checks", i) for i, entry in enumerate(self.checks) if entry.r2
+        ]
         scored += [("normalize_target",)] if self.target_spec else []
         scored += [("normalize",)] if any(spec.planner == "monotone" for spec in specs) else []
         rules: list[tuple[Any, tuple[str | int, ...], str]] = [
-            (needs_database and not self.database, ("source",) if self.source.table else ("output",),
-             "a table needs a database. Add `database: warehouse.duckdb`, or use {file: path}."),
-            (not self.source.table and not self.output, ("source",),
-             "a query or file source needs an output. Add `output: {file: out.parquet}` or a table."),
-            (self.normalize_target.planner == "monotone", ("normalize_target",),
-             "monotone is for features. Use auto or a plain method."),
-            (self.dask and not parquet, ("dask",),
-             "Dask workers cannot share a DuckDB database. Use Parquet files that every worker "
-             "can reach, as both `source: {file: ...}` and `output: {file: ...}`."),
-            *((not self.target, path, "this needs a target. Add `target: <column>`.") for path in scored),
-        ]  # fmt: skip
+            (
+                needs_database and not self.database,
+                ("source",) if self.source.table else ("output",),
+                "a table needs a database. Add `database: warehouse.duckdb`, or use {file: path}.",
+            ),
+            (
+                not self.source.table and not self.output,
+                ("source",),
+                "a query or file source needs an output. Add `output: {file: out.parquet}` or a "
+                "table.",
+            ),
+            (
+                self.normalize_target.planner == "monotone",
+                ("normalize_target",),
+                "monotone is for features. Use auto or a plain method.",
+            ),
+            (
+                self.dask and not parquet,
+                ("dask",),
+                "Dask workers cannot share a DuckDB database. Use Parquet files that every worker "
+                "can reach, as both `source: {file: ...}` and `output: {file: ...}`.",
+            ),
+            *(
+                (not self.target, path, "this needs a target. Add `target: <column>`.")
+                for path in scored
+            ),
+        ]
         return [(path, message) for broken, path, message in rules if broken]

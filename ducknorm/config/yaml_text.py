@@ -19,7 +19,9 @@ _HINTS = {
     "alphabetic or numeric": 'Put a value that starts with * in quotes, as in "*/5 * * * *".',
     "'\\t'": "Indent with spaces, not tabs.",
     "duplicate key": "Remove one of them.",
-    "mapping values are not allowed": "Check the indentation, put a # before a title, and quote a value that holds ': '.",
+    "mapping values are not allowed": (
+        "Check the indentation, put a # before a title, and quote a value that holds ': '."
+    ),
     "but got '{'": "Inside [ ] or { }, put a value that holds ${VAR} in quotes.",
 }
 
@@ -28,7 +30,8 @@ def parse(text: bytes | str, place: str) -> tuple[Any, dict[Path, int]]:
     """The data, and the line of every key and list item."""
     if len(text) > MAX_BYTES:
         raise InputError(
-            f"{place} is over the limit of {MAX_BYTES >> 20} MB for a config. Use globs to shorten it."
+            f"{place} is over the limit of {MAX_BYTES >> 20} MB for a config. Use globs to shorten "
+            "it."
         )
     yaml = YAML(typ="rt")
     yaml.max_depth = MAX_DEPTH
@@ -59,7 +62,8 @@ def parse(text: bytes | str, place: str) -> tuple[Any, dict[Path, int]]:
             raise InputError(too_deep)
         if next(budget, None) is None:
             raise InputError(
-                f"{place} expands to over {MAX_VALUES:,} values, which is the limit. Use fewer aliases."
+                f"{place} expands to over {MAX_VALUES:,} values, which is the limit. Use fewer "
+                "aliases."
             )
         if not isinstance(node, dict | list):
             return next(

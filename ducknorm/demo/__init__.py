@@ -15,7 +15,10 @@ CAVEAT = (
 
 
 def build(folder: Path) -> Path:
-    """Write what is missing of the demo, and return its main config. Edits are never overwritten."""
+    """Write what is missing of the demo, and return its main config.
+
+    Edits are never overwritten.
+    """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the demo.")
     folder.mkdir(parents=True, exist_ok=True)

@@ -87,12 +87,14 @@ def _logged_config(path: Path | None, run_id: str, overrides: dict[str, Any]) ->
     text = store.read_artifact(client, run_id, store.CONFIG_FILE) if client and run else None
     if not run or not text:
         raise InputError(
-            f"--from-run: there is no ducknorm run {run_id!r} in {store.without_password(state.tracking_uri)}. Copy the id from "
+            f"--from-run: there is no ducknorm run {run_id!r} in "
+            f"{store.without_password(state.tracking_uri)}. Copy the id from "
             "the MLflow UI, and name the pipeline's YAML so that its state folder is found."
         )
     if run.data.tags.get(COMMAND) == "apply":
         raise InputError(
-            f"--from-run: {run_id} was made by `ducknorm apply`. Repeat it with apply and --version."
+            f"--from-run: {run_id} was made by `ducknorm apply`. Repeat it with apply and "
+            "--version."
         )
     return load_text(
         text,

@@ -14,6 +14,7 @@ from ducknorm.transforms.frames.numbers import EXACT
 from ducknorm.transforms.groups import MAX_GROUPS, Grouping
 from ducknorm.transforms.learning import numeric_text_warning
 from ducknorm.transforms.recipe import Names, Recipe, assign_methods, shifted, target_output
+from ducknorm.transforms.reservoir import Draw
 from ducknorm.transforms.selection.sample import sample_size
 from ducknorm.transforms.sql_text import as_double, name
 from ducknorm.warehouse import numbers
@@ -22,6 +23,17 @@ from ducknorm.warehouse.reading import Layout
 from ducknorm.warehouse.source import Snapshot
 
 _SCORED_GROUPS = 200
+_ISO_TIME = r"^\d{4}(-(\d\d|Q\d|W\d\d)\b|-\d\d-\d\dT|Q\d$|$)"
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The samples to take: of the rows that are learned from, the others, and those with a
+    target."""
+
+    learned: Draw
+    other: Draw
+    scored: Draw | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,7 @@ class Blueprint:
     computed: dict[str, str]
     """From the fit's name for each normalized column to the output's."""
     offsets: dict[str, int]
+    draws: Draws
     recipe: Recipe | None = None
     """Unless an existing fit is to be applied."""
     fold_key: str | None = None
@@ -47,10 +60,16 @@ class Blueprint:
 def for_fitting(config: Config, snapshot: Snapshot, engine: Engine) -> Blueprint:
     recipe, fold_key = resolve_recipe(config, snapshot)
     recipe, warnings = _without_classes(config, snapshot, engine, recipe)
-    if fold_key and config.settings.evaluate.order_by and snapshot.kinds[fold_key] == "text":
-        if not engine.call(_sorts_as_time, snapshot.relation, fold_key):
-            message = f"{fold_key!r} is text that does not sort in time order. Make it a date or a number."
-            raise InputError(config.problem(message, "evaluate", "order_by"))
+    ordered_by_text = config.settings.evaluate.order_by and snapshot.kinds[fold_key or ""] == "text"
+    if (
+        fold_key
+        and ordered_by_text
+        and not engine.call(_sorts_as_time, snapshot.relation, fold_key)
+    ):
+        message = (
+            f"{fold_key!r} is text that does not sort in time order. Make it a date or a number."
+        )
+        raise InputError(config.problem(message, "evaluate", "order_by"))
     extents = _extents(snapshot, engine, recipe.names)
     recipe, offsets = shifted(
         recipe, {c: e.offset for c, e in extents.items() if c in recipe.specs}
@@ -68,8 +87,15 @@ def for_fitting(config: Config, snapshot: Snapshot, engine: Engine) -> Blueprint
         grouping = Grouping.learn(recipe.by, keys.columns)
     layout = Layout(readers, recipe.by, grouping, snapshot.learn_where)
     warnings += _numeric_text(config, snapshot, engine, {*recipe.names, *recipe.by, fold_key})
-    stride = min(len(grouping or ()) // _SCORED_GROUPS, snapshot.rows // sample_size(len(names)))
-    return Blueprint(layout, names, computed, offsets, recipe, fold_key, warnings, max(stride, 1))
+    size, has_target = sample_size(len(names)), recipe.target is not None
+    learned, scored = engine.call(
+        _populations, snapshot.relation, snapshot.learn_where, readers[-1] if has_target else None
+    )
+    stride = max(min(len(grouping or ()) // _SCORED_GROUPS, scored // size), 1)
+    # Halved with a stride, since the chosen groups may be the smaller ones.
+    targets = Draw(size, scored if stride == 1 else scored // stride // 2) if has_target else None
+    draws = Draws(Draw(size, learned), Draw(size, snapshot.rows - learned), targets)
+    return Blueprint(layout, names, computed, offsets, draws, recipe, fold_key, warnings, stride)
 
 
 def for_applying(
@@ -82,7 +108,8 @@ def for_applying(
     except InputError as error:
         raise InputError(f"{snapshot.label}: {error}") from None
     raise_all([
-        f"{snapshot.label}: column {source!r} was numeric at fit, but now holds {snapshot.types[source]}. Convert it back, or refit."
+        f"{snapshot.label}: column {source!r} was numeric at fit, but now holds "
+        f"{snapshot.types[source]}. Convert it back, or refit."
         for source in matched.values()
         if snapshot.kinds[source] in ("time", "other")
     ])  # fmt: skip
@@ -107,8 +134,9 @@ def for_applying(
         if added
         else []
     )
+    draw = Draw(sample_size(len(matched)), snapshot.rows)
     layout = Layout(readers, tuple(keys), fit.grouping if keys else None)
-    return Blueprint(layout, list(matched), computed, offsets, warnings=warnings)
+    return Blueprint(layout, list(matched), computed, offsets, Draws(draw, draw), warnings=warnings)
 
 
 def resolve_recipe(config: Config, snapshot: Snapshot) -> tuple[Recipe, str | None]:
@@ -128,7 +156,8 @@ def resolve_recipe(config: Config, snapshot: Snapshot) -> tuple[Recipe, str | No
     if target is not None and kinds[target] in ("time", "other"):
         names.complain(
             ["target"],
-            f"{target!r} holds {snapshot.types[target]}. R² needs a numeric target; choose another, or remove this key.",
+            f"{target!r} holds {snapshot.types[target]}. R² needs a numeric target; choose "
+            "another, or remove this key.",
         )
     if target is not None and settings.target_spec and names.find(target_output(target)):
         names.complain(
@@ -140,7 +169,10 @@ def resolve_recipe(config: Config, snapshot: Snapshot) -> tuple[Recipe, str | No
         names, kinds, settings.normalize, settings.columns, settings.keep, passive, target
     )
     if not settings.target_spec and all(spec.label == "none" for spec in specs.values()):
-        message = f"no column of {snapshot.label} would be normalized: each is kept, or is not numeric. Name one under columns."
+        message = (
+            f"no column of {snapshot.label} would be normalized: each is kept, or is not numeric. "
+            "Name one under columns."
+        )
         raise InputError(config.problem(message, "normalize"))
     return Recipe(specs, by, target, settings.target_spec, settings.policy), fold_key
 
@@ -169,7 +201,7 @@ def _without_classes(
 
 
 def _sorts_as_time(connection: Connection, relation: str, column: str) -> bool:
-    iso = f"bool_and(regexp_matches({name(column)}::VARCHAR, '^\\d{{4}}(-(\\d\\d|Q\\d|W\\d\\d)\\b|-\\d\\d-\\d\\dT|Q\\d$|$)'))"
+    iso = f"bool_and(regexp_matches({name(column)}::VARCHAR, '{_ISO_TIME}'))"
     return bool(connection.execute(f"SELECT {iso} FROM {relation}").fetchall()[0][0])
 
 
@@ -200,6 +232,16 @@ def _readers(
     if doubtful:
         engine.call(numbers.require_distinct, snapshot.relation, doubtful, texts)
     return tuple(readers.values())
+
+
+def _populations(
+    connection: Connection, relation: str, where: str | None, target: str | None
+) -> tuple[int, ...]:
+    """How many rows are learned from, and how many of those have a target."""
+    query = (
+        f"SELECT count(*), count(*) FILTER (isfinite({target or 'NULL::DOUBLE'})) FROM {relation}"
+    )
+    return connection.execute(f"{query} WHERE {where or 'true'}").fetchall()[0]
 
 
 def _distinct_keys(

@@ -71,10 +71,14 @@ class ClusterEngine(Engine):
                 continue
             if isinstance(answer, Exception) or answer[0] != __version__:
                 raise DucknormError(
-                    f"the Dask worker {worker} does not have ducknorm {__version__}. Install it there."
+                    f"the Dask worker {worker} does not have ducknorm {__version__}. Install it "
+                    "there."
                 )
             if answer[1]:
-                message = f"the Dask worker {worker} cannot reach {answer[1]}. Use a folder that every worker mounts at this path."
+                message = (
+                    f"the Dask worker {worker} cannot reach {answer[1]}. Use a folder that every "
+                    "worker mounts at this path."
+                )
                 raise InputError(self.config.problem(message, key))
 
     def _await_workers(self) -> None:
@@ -103,7 +107,8 @@ class ClusterEngine(Engine):
 def _parts(
     connection: Connection, snapshot: Snapshot, options: dict[str, Any], size: int
 ) -> Iterator[Part]:
-    """Whole row groups of one file, about `size` rows of them, with the types of the whole source."""
+    """Whole row groups of one file, about `size` rows of them, with the types of the whole
+    source."""
     start, options = (
         0,
         {key.lower(): value for key, value in options.items() if key.lower() != "format"},
@@ -120,7 +125,8 @@ def _parts(
             last += metadata.row_group(group).num_rows
             if last - first >= size or (last == metadata.num_rows > first):
                 yield Part(
-                    f"(SELECT {columns} FROM {file} WHERE file_row_number >= {first} AND file_row_number < {last})",
+                    f"(SELECT {columns} FROM {file} WHERE file_row_number >= {first} AND "
+                    f"file_row_number < {last})",
                     start + first,
                     last - first,
                 )

@@ -31,6 +31,7 @@ def _relation(config: Config, inverse: bool, named: str | None) -> str:
         return f"({(config.settings.source.query or '').strip().rstrip(';')}\n)"
     if format_of(place.file) == "csv":
         raise InputError(
-            "plain SQL would not read this CSV as ducknorm does. Load it into a table, and name that with --source."
+            "plain SQL would not read this CSV as ducknorm does. Load it into a table, and name "
+            "that with --source."
         )
     return text(str(config.resolve(place.file)))

@@ -25,11 +25,15 @@ def _message(error: Exception, config: Config) -> str:
         return str(error)
     cause = " ".join(str(error).split())[:400]
     if is_disk_full(error):
-        return f"the disk is full ({cause}). The published output is whole. Free some space and run again."
+        return (
+            f"the disk is full ({cause}). The published output is whole. Free some space and run "
+            "again."
+        )
     if type(error).__module__.startswith("mlflow"):
         cause = cause.partition(" failed with")[0] + " failed" if "API request" in cause else cause
         return (
-            f"MLflow at {config.state.tracking_uri} gave an error: {cause}. Check that it is up and "
+            f"MLflow at {config.state.tracking_uri} gave an error: {cause}. Check that it is up "
+            "and "
             "has room, or unset MLFLOW_TRACKING_URI to use a local store."
         )
     if isinstance(error, PermissionError):

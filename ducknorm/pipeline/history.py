@@ -1,14 +1,18 @@
-"""What a pipeline published before. The output's stamp is the truth, and MLflow is mended from it."""
+"""What a pipeline published before.
+
+The output's stamp is the truth, and MLflow is mended from it.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 from mlflow.entities import Run
+from mlflow.entities.model_registry import ModelVersion
 
 from ducknorm.config.config import Config
 from ducknorm.pipeline.request import Request
-from ducknorm.tracking.store import MODEL_RUN, Store
+from ducknorm.tracking.store import MODEL_RUN, Store, if_present
 from ducknorm.transforms.errors import DucknormError, InputError
 from ducknorm.transforms.fit import TableFit
 from ducknorm.warehouse.outputs import Output, Stamp
@@ -45,7 +49,7 @@ class Earlier:
     @property
     def model_uri(self) -> str | None:
         version = self.store.version_from(self.model_run)
-        return version and self.store.uri_of(version)
+        return self.store.uri_of(version) if version else None
 
     def serves(self, fit: TableFit) -> bool:
         """Whether this run's registered model behaves as `fit`, which was copied from it, does."""
@@ -56,7 +60,10 @@ class Earlier:
 
 
 def claim(output: Output, request: Request) -> Stamp | None:
-    """The stamp of what this pipeline published before. Anything else there is not ours to replace."""
+    """The stamp of what this pipeline published before.
+
+    Anything else there is not ours to replace.
+    """
     (exists, stamp), config = output.existing(), request.config
     if stamp and (stamp.pipeline, stamp.command) == (config.name, request.command):
         return stamp
@@ -66,7 +73,10 @@ def claim(output: Output, request: Request) -> Stamp | None:
             if stamp
             else "something other than this pipeline"
         )
-        message = f"{output.label} exists and was made by {maker}. Name another output, or remove it yourself."
+        message = (
+            f"{output.label} exists and was made by {maker}. Name another output, or remove it "
+            "yourself."
+        )
         raise InputError(config.problem(message, "output"))
     return None
 
@@ -75,8 +85,14 @@ def mend(store: Store, stamp: Stamp | None) -> Earlier | None:
     """Finish what a killed run left undone, and return the run that made the output."""
     run = store.run(stamp.run_id) if stamp else None
     if run and stamp and stamp.command == "run" and store.run(Earlier(store, run).model_run):
-        store.make_current(run)
-    store.close_abandoned(stamp and stamp.run_id)
+        with if_present():  # someone may have deleted its model; this run then logs a new one
+            store.make_current(run)
+    store.close_abandoned(stamp.run_id if stamp else None)
+    return Earlier(store, run) if run else None
+
+
+def _maker(store: Store, version: ModelVersion) -> Earlier | None:
+    run = store.run(version.run_id or "")
     return Earlier(store, run) if run else None
 
 
@@ -87,7 +103,7 @@ def starting_point(
     config = request.config
     if request.command == "apply":
         version, _ = store.registered_fit(request.version)
-        return Earlier(store, store.client.get_run(version.run_id)), "always"
+        return _maker(store, version), "always"
     if request.from_run and not request.rechoose and (run := store.run(request.from_run)):
         repeated = Earlier(store, run)
         if not repeated.fit and (source := store.run(repeated.model_run)):  # it was `unchanged`
@@ -95,12 +111,15 @@ def starting_point(
         if repeated.fit and repeated.learned_as(config):
             return repeated, "always" if repeated.tag(REUSED) else "never"
         return None, "never"
+    if not published and (current := store.version(None)):  # the output was dropped, not the fit
+        published = _maker(store, current)
     if request.rechoose or not published or not published.learned_as(config):
         return None, "never"
     if config.settings.refit == "always":
         return published, "never"
     if not published.fit:
         raise DucknormError(
-            f"the fit of MLflow run {published.run.info.run_id} is gone. Restore it, or refit with --rechoose."
+            f"the fit of MLflow run {published.run.info.run_id} is gone. Restore it, or refit with "
+            "--rechoose."
         )
     return published, "always" if config.settings.refit == "never" else "unless drifted"

@@ -17,8 +17,7 @@ from ducknorm.pipeline.passes import Staged
 from ducknorm.pipeline.reading import Reading
 from ducknorm.transforms.fit import TableFit
 from ducknorm.transforms.selection.evaluation import Scores
-from ducknorm.transforms.sql_text import name
-from ducknorm.warehouse.connection import Connection
+from ducknorm.warehouse.catalog import value_counts
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def gather(
     blueprint, survey, own = reading.blueprint, reading.survey, reading.blueprint.positions
     columns = [blueprint.names[i] for i in own]
     rows, *stored = engine.call(
-        _count, relation, [blueprint.computed[column] for column in columns]
+        value_counts, relation, [blueprint.computed[column] for column in columns]
     )
     fitted_here = blueprint.recipe is not None
     others = survey.other if fitted_here else survey.learned
@@ -85,11 +84,6 @@ def judge(
         )
         checks, record = checks + more, {key: record[key] + own_record[key] for key in record}
     return Verdict(checks, _describe(evidence, shapes), record)
-
-
-def _count(connection: Connection, relation: str, columns: list[str]) -> tuple[int, ...]:
-    counts = ", ".join(f"count({name(column)})" for column in columns)
-    return connection.execute(f"SELECT count(*), {counts} FROM {relation}").fetchall()[0]
 
 
 def _describe(

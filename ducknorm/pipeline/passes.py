@@ -1,4 +1,7 @@
-"""The passes over a part's rows. Each returns something small that merges with other parts' results."""
+"""The passes over a part's rows.
+
+Each returns something small that merges with other parts' results.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
@@ -14,7 +17,6 @@ from ducknorm.transforms.fitting import Summaries
 from ducknorm.transforms.jit import Floats
 from ducknorm.transforms.reservoir import Reservoir, scrambled
 from ducknorm.transforms.runs import Merger, column_runs, merge_all
-from ducknorm.transforms.selection.sample import sample_size
 from ducknorm.transforms.sql_text import name
 from ducknorm.transforms.summary import Needs, Summary
 from ducknorm.transforms.tally import Tally
@@ -75,24 +77,21 @@ def survey(
     """Count, digest and sample the source. Where the methods are known, begin the fit too."""
     extras = {"hash": f"hash({', '.join(map(name, columns))})"}
     extras |= {"fold": name(blueprint.fold_key)} if blueprint.fold_key else {}
-    size, has_target = (
-        sample_size(len(blueprint.names)),
-        blueprint.recipe and blueprint.recipe.target is not None,
-    )
+    draws = blueprint.draws
 
     def look(rows: Rows) -> Survey:
         tickets, batch = _tickets(rows), rows.batch
         scored = None
-        if has_target:
+        if draws.scored:
             eligible = np.isfinite(batch.values[-1]) & (True if rows.learn is None else rows.learn)
             if batch.groups is not None and blueprint.group_stride > 1:
                 eligible &= batch.groups % blueprint.group_stride == 0
-            scored = Reservoir.of(size, batch, tickets, eligible, rows.extras.get("fold"))
+            scored = draws.scored.sample(batch, tickets, eligible, rows.extras.get("fold"))
         return Survey(
             _summary(batch.values),
             int(scrambled(rows.extras["hash"].to_numpy() ^ tickets).sum()),
-            Reservoir.of(size, batch, tickets, rows.learn),
-            None if rows.learn is None else Reservoir.of(size, batch, tickets, ~rows.learn),
+            draws.learned.sample(batch, tickets, rows.learn),
+            None if rows.learn is None else draws.other.sample(batch, tickets, ~rows.learn),
             scored,
             summarize(rows.learned()) if summarize else None,
         )
@@ -119,10 +118,7 @@ def stage(
 ) -> Staged:
     """Transform the rows into the sink, measuring them on the way."""
     measured, positions = Merger[Staged](), blueprint.positions
-    size, grouped = (
-        sample_size(len(blueprint.names)),
-        blueprint.recipe and blueprint.layout.grouping,
-    )
+    grouped = blueprint.recipe and blueprint.layout.grouping
 
     def transformed() -> Iterator[tuple[list[Floats], Mapping[str, pa.Array]]]:
         for rows in _ticking(connection, part, blueprint.layout.plus(shape.carried), tick):
@@ -132,7 +128,7 @@ def stage(
             measured.add(Staged(
                 tally,
                 _summary(values),
-                Reservoir.of(size, out, _tickets(rows), rows.learn),
+                blueprint.draws.learned.sample(out, _tickets(rows), rows.learn),
                 None if rows.learn is None else _summary(learned.values),
                 _group_summary(learned, len(grouped)) if grouped else None,
             ))  # fmt: skip
@@ -149,7 +145,7 @@ def _ticking(connection: Connection, part: Part, layout: Layout, tick: Tick) -> 
 
 
 def _tickets(rows: Rows) -> np.ndarray:
-    return scrambled(np.arange(rows.start, rows.start + rows.batch.rows))
+    return scrambled(np.arange(rows.start, rows.start + rows.batch.rows, dtype=np.uint64))
 
 
 def _summary(values: Floats) -> Summary:

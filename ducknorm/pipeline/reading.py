@@ -98,11 +98,15 @@ def survey(
     }
     found = engine.each("reading", passes.survey, **arguments)
     summary = found.summary
-    raise_all([
-        invalid_message(blueprint.names[i], summary.invalid[i], summary.invalid_example[i], "a normalizer")
-        for i in blueprint.positions
-        if summary.invalid[i] and config.settings.on_invalid == "error"
-    ])  # fmt: skip
+    raise_all(
+        [
+            invalid_message(
+                blueprint.names[i], summary.invalid[i], summary.invalid_example[i], "a normalizer"
+            )
+            for i in blueprint.positions
+            if summary.invalid[i] and config.settings.on_invalid == "error"
+        ]
+    )
     reading = Reading(config, snapshot, blueprint, found, fitter)
     if recipe and recipe.needs_target() == "monotone" and not reading.scored_sample():
         raise InputError(

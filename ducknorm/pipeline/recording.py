@@ -106,7 +106,10 @@ def as_json(summary: Summary) -> str:
 
 
 def shareable(config: Config, outcome: Outcome) -> Summary:
-    """The summary without secrets. Its addresses stay whole, since they are there to be followed."""
+    """The summary without secrets.
+
+    Its addresses stay whole, since they are there to be followed.
+    """
     summary = outcome.summary()
     verbatim = {
         key: summary[key]

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 from ducknorm.expectations import configured
-from ducknorm.outcome import Outcome, Summary
+from ducknorm.outcome import Outcome, Status, Summary
 from ducknorm.pipeline import blueprint, history, judging, passes, recording
 from ducknorm.pipeline.engine import Engine
 from ducknorm.pipeline.learning import Learner, drifted
@@ -98,6 +98,12 @@ class Run:
         self.reused: TableFit | None = None
         if reuse == "never":
             self._read(None)
+            if (
+                self.published
+                and self.config.settings.refit != "always"
+                and not self.request.rechoose
+            ):
+                self.outcome.notes.append("Refitted, because the config now asks for another fit.")
         elif reuse == "unless drifted" and self.earlier and self.earlier.fit:
             self._read(None)
             if moved := drifted(self.reading, self.earlier.fit):
@@ -168,11 +174,12 @@ class Run:
         if self.reused and self.earlier:
             self.fitted = self.reused
             self.outcome.notes.append(
-                f"Nothing was learned from these rows: the fit is that of run {self.earlier.model_run}."
+                "Nothing was learned from these rows: the fit is that of run "
+                f"{self.earlier.model_run}."
             )
             return
         self.say("choosing methods" if self.reading.recipe.has_planners else "fitting")
-        self.learner = Learner(self.reading, self.earlier and self.earlier.fit)
+        self.learner = Learner(self.reading, self.earlier.fit if self.earlier else None)
         self.fitted = self.learner.fit(self.engine)
         self.outcome.warnings += fit_warnings(self.fitted)
 
@@ -229,9 +236,14 @@ class Run:
         self.say("logging")
         assert self.recorder
         recorder, config, fit_json = self.recorder, self.config, saved.dumps(self.fitted)
-        status = "rejected" if not self.passed else "trial" if self.request.trial else "published"
-        tags = {history.CONFIG_DIGEST: config.digest(), history.LEARNING_DIGEST: config.learning_digest(),
-                history.SOURCE_DIGEST: self.reading.digest}  # fmt: skip
+        status: Status = (
+            "rejected" if not self.passed else "trial" if self.request.trial else "published"
+        )
+        tags = {
+            history.CONFIG_DIGEST: config.digest(),
+            history.LEARNING_DIGEST: config.learning_digest(),
+            history.SOURCE_DIGEST: self.reading.digest,
+        }
         if self.reused and self.earlier:
             tags[history.REUSED] = self.earlier.model_run
         if (

@@ -55,7 +55,8 @@ def write_starter(
     from_file = is_data_file(data.name)
     if not from_file and not data.is_file():
         raise InputError(
-            f"there is no file {data}. Name a DuckDB database, or a CSV, Parquet or JSON Lines file."
+            f"there is no file {data}. Name a DuckDB database, or a CSV, Parquet or JSON Lines "
+            "file."
         )
     folder, others = (destination.parent if destination else Path()).absolute(), ""
     relative = os.path.relpath(data.absolute(), folder)
@@ -163,7 +164,10 @@ def _likely_codes(warehouse: Warehouse, snapshot: Snapshot, features: list[str])
             kept[column] = "named like an identifier or a code"
         elif whole:
             x = name(column)
-            query = f"SELECT count({x}), count(DISTINCT {x}), min({x}), max({x}) FROM (SELECT {x} FROM {snapshot.relation} LIMIT {_EXAMINED_ROWS})"
+            query = (
+                f"SELECT count({x}), count(DISTINCT {x}), min({x}), max({x}) FROM (SELECT {x} FROM "
+                f"{snapshot.relation} LIMIT {_EXAMINED_ROWS})"
+            )
             count, distinct, low, high = warehouse.connection.execute(query).fetchall()[0]
             if (low, high) == (0, 1):
                 kept[column] = "a 0/1 flag"

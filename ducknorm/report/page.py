@@ -71,7 +71,12 @@ def _folds(r2: dict[str, Any]) -> list[dict[str, Any]]:
     scores = [*r2["before_folds"], *r2["after_folds"]]
     low, width = min(scores), max(max(scores) - min(scores), 0.02)
     return [
-        {"side": side, "mean": r2[side], "sd": r2[f"{side}_std"], "at": 100 * (r2[side] - low) / width,
-         "folds": [(score, 100 * (score - low) / width) for score in r2[f"{side}_folds"]]}
+        {
+            "side": side,
+            "mean": r2[side],
+            "sd": r2[f"{side}_std"],
+            "at": 100 * (r2[side] - low) / width,
+            "folds": [(score, 100 * (score - low) / width) for score in r2[f"{side}_folds"]],
+        }
         for side in ("before", "after")
-    ]  # fmt: skip
+    ]

@@ -47,7 +47,7 @@ def qq(values: Floats, target: Distribution, standard: bool) -> Plot:
         ).astype(int)
     )
     expected, observed = target.ppf((ranks + 0.5) / len(values)), np.sort(values)[ranks]
-    guide = expected[[0, -1]]
+    guide: np.ndarray = expected[[0, -1]]
     if not standard:
         observed = _shares(observed, observed[0], observed[-1])
         guide = (

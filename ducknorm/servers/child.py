@@ -42,7 +42,7 @@ class Child:
                 stderr=output,
                 env=environment,
                 pass_fds=fds,
-                start_new_session=True,  # Ctrl-C reaches only the parent, which stops things in order
+                start_new_session=True,  # Ctrl-C must reach only the parent
             )
 
     def __enter__(self) -> Self:
@@ -60,7 +60,8 @@ class Child:
     def failure(self) -> DucknormError:
         last = self.log.read_text(errors="replace").strip().splitlines()[-1:]
         return DucknormError(
-            f"{self.title} stopped{f' with: {last[0][:300]}' if last else ''}. Its log is {self.log}."
+            f"{self.title} stopped{f' with: {last[0][:300]}' if last else ''}. Its log is "
+            f"{self.log}."
         )
 
 

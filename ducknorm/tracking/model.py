@@ -39,6 +39,7 @@ def _copy_maths(folder: Path) -> Path:
         path.relative_to(root): path.read_text(encoding="utf-8")
         for path in sorted(root.rglob("*.py"))
     }
+    sources[Path("served.py")] = Path(__file__).with_name("served.py").read_text(encoding="utf-8")
     package = (
         folder
         / f"ducknorm_model_{hashlib.sha256(''.join(sources.values()).encode()).hexdigest()[:12]}"

@@ -1,10 +1,14 @@
-"""What MLflow calls when it loads a logged fit as a pyfunc model."""
+"""What MLflow calls when it loads a logged fit as a pyfunc model.
+
+This file is copied into each model beside the maths, so it may import nothing else of ducknorm.
+"""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from mlflow.exceptions import MlflowException
 
 from ducknorm.transforms import saved
 from ducknorm.transforms.applying import apply_to_frame
@@ -18,7 +22,7 @@ class ServedFit:
         self.fit = fit
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """Normalize named columns, or with `{"inverse": true}` turn them back. Others pass through."""
+        """Normalize the fitted columns, or with `{"inverse": true}` turn them back."""
         if isinstance(model_input, dict):
             model_input = {key: np.atleast_1d(value) for key, value in model_input.items()}
         elif isinstance(model_input, np.ndarray) and model_input.dtype == object:
@@ -27,8 +31,6 @@ class ServedFit:
         try:
             result = apply_to_frame(self.fit, frame, bool(params and params.get("inverse")))
         except InputError as error:
-            from mlflow.exceptions import MlflowException
-
             raise MlflowException.invalid_parameter_value(str(error)) from None
         # A server would write NaN, which is not JSON. It writes None and pandas' NA as null.
         for position in np.flatnonzero(result.isna().any().to_numpy()):

@@ -3,6 +3,8 @@
 import json
 import socket
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +26,14 @@ STATUS, OWNER, MODEL_ID, MODEL_RUN = (
 )
 
 
-def _is_absent(error: MlflowException) -> bool:
-    return error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+@contextmanager
+def if_present() -> Iterator[None]:
+    """Leave the block if MLflow does not have what it asks for."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+            raise
 
 
 def connect(state: State) -> MlflowClient:
@@ -37,13 +45,9 @@ def connect(state: State) -> MlflowClient:
 
 
 def find_run(client: MlflowClient, run_id: str) -> Run | None:
-    try:
-        run = client.get_run(run_id)
-    except MlflowException as error:
-        if _is_absent(error):
-            return None
-        raise
-    return run
+    with if_present():
+        return client.get_run(run_id)
+    return None
 
 
 def read_artifact(client: MlflowClient, run_id: str, file: str) -> bytes | None:
@@ -64,7 +68,7 @@ class Store:
         if found and found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
         if found or not create:
-            return found and found.experiment_id
+            return found.experiment_id if found else None
         location = self.state.artifacts.as_uri() if self.state.tracks_locally else None
         kind = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on tracing
         try:
@@ -87,14 +91,11 @@ class Store:
 
     def version(self, number: int | None) -> ModelVersion | None:
         """By number, or else the current one."""
-        try:
+        with if_present():
             if number is None:
                 return self.client.get_model_version_by_alias(self.name, ALIAS)
             return self.client.get_model_version(self.name, str(number))
-        except MlflowException as error:
-            if _is_absent(error):
-                return None
-            raise
+        return None
 
     def version_from(self, run_id: str) -> ModelVersion | None:
         versions = self.client.search_model_versions(f"run_id = '{run_id}'")
@@ -102,7 +103,7 @@ class Store:
 
     def registered_fit(self, number: int | None) -> tuple[ModelVersion, TableFit]:
         version = self.version(number)
-        fit = version and self.fit_of(version.run_id)
+        fit = self.fit_of(version.run_id) if version and version.run_id else None
         if not version or not fit:
             what = (
                 "no published fit yet. Run it first"

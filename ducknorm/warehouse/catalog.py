@@ -37,9 +37,11 @@ class Entry:
 def entries(connection: Connection) -> list[Entry]:
     rows = connection.execute(
         """SELECT * FROM (
-            SELECT database_name AS db, schema_name, table_name, 'table', comment FROM duckdb_tables()
+            SELECT database_name AS db, schema_name, table_name, 'table', comment
+            FROM duckdb_tables()
             UNION ALL
-            SELECT database_name, schema_name, view_name, 'view', comment FROM duckdb_views() WHERE NOT internal
+            SELECT database_name, schema_name, view_name, 'view', comment
+            FROM duckdb_views() WHERE NOT internal
         ) WHERE db = current_database() ORDER BY 2, 3"""
     ).fetchall()
     return [Entry(*row) for row in rows]
@@ -62,6 +64,12 @@ def find(connection: Connection, written: str) -> Entry:
 def column_types(connection: Connection, relation: str) -> dict[str, str]:
     described = connection.sql(f"SELECT * FROM {relation}")
     return dict(zip(described.columns, map(str, described.types), strict=True))
+
+
+def value_counts(connection: Connection, relation: str, columns: list[str]) -> tuple[int, ...]:
+    """The number of rows, and then of each column's values that are not NULL."""
+    counts = ", ".join(f"count({name(column)})" for column in columns)
+    return connection.execute(f"SELECT count(*), {counts} FROM {relation}").fetchall()[0]
 
 
 def declared_keys(connection: Connection, entry: Entry) -> frozenset[str]:

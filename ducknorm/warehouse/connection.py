@@ -52,7 +52,8 @@ def blaming(place: str, remedy: str) -> Iterator[None]:
     except duckdb.Error as error:
         if is_disk_full(error):
             raise
-        # The excerpt of SQL that follows is cut at any point, so a secret in it could not be hidden.
+        # The excerpt of SQL that follows is cut at any point, so a secret in it could not be
+        # hidden.
         cause = re.split(r"\n+(?:LINE \d+|Possible [fS]|The search space)", str(error))[0]
         cause = " ".join(re.sub(r"Original Line:.*\n", "", cause).split())[:600].rstrip(".")
         raise InputError(f"{place}: {cause}. {remedy}") from None

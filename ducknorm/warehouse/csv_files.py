@@ -35,7 +35,7 @@ def read(
             raise InputError(
                 f"source.options: {key!r} is not an option for CSV. {suggest(key, known)}"
             )
-    selects, columns, semicolons = [], {}, False
+    selects, columns, semicolons = [], dict[str, str](), False
     for i, path in enumerate(paths):
         with blaming(str(path), _REMEDY):
             file = _File(warehouse, path, options, warehouse.scratch_table(f"text_{i}"))
@@ -45,15 +45,19 @@ def read(
             and not options.get("union_by_name")
             and (differing := sorted(own.keys() ^ columns.keys()))
         ):
-            raise InputError(
-                f"{path} and {paths[0]} differ in the columns {listed(differing)}. Narrow the glob, "
-                "or set options: {union_by_name: true} to fill the gaps with NULL."
-            )
+            raise differing_columns(path, paths[0], differing)
         columns, semicolons = own | columns if i else own, semicolons or file.delim == ";"
         selects.append(file.select())
     label = paths[0].name if len(paths) == 1 else f"{paths[0].name} and the files after it"
     relation = f"({' UNION ALL BY NAME '.join(selects)})"
     return TextTypes(warehouse, relation, label, options, semicolons).typed(None, as_text)
+
+
+def differing_columns(path: Path, first: Path, columns: Sequence[str]) -> InputError:
+    return InputError(
+        f"{path} and {first} differ in the columns {listed(columns)}. Narrow the glob, or set "
+        "options: {union_by_name: true} to fill the gaps with NULL."
+    )
 
 
 def with_mixed_json_typed(
@@ -174,7 +178,8 @@ class _File:
         folded = [column.lower() for column, _ in found]
         if repeated := [column for column, _ in found if folded.count(column.lower()) > 1]:
             raise InputError(
-                f"{self.path}: more than one column is named {repeated[0]!r}. Rename one, or set the option names."
+                f"{self.path}: more than one column is named {repeated[0]!r}. Rename one, or set "
+                "the option names."
             )
         return first, dict(found)
 
@@ -183,21 +188,27 @@ class _File:
         only_years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in numbers)
         if numbers and not (only_years and len(numbers) < len(row) and at_top):
             raise InputError(
-                f"{self.path}: the header seems to be {listed(row)}, which looks like data. Set the "
+                f"{self.path}: the header seems to be {listed(row)}, which looks like data. Set "
+                "the "
                 "source's options: header (true or false), skip for lines above the header, or "
                 "delim if the separator is wrong."
             )
 
     def _require_whole_rows(self) -> None:
         last = list(self.columns.values())[-1]
-        query = f"SELECT rowid, * FROM {self.table} WHERE rowid >= {self.first_row} AND {last} IS NULL AND ({self.filled}) LIMIT 1"
+        query = (
+            f"SELECT rowid, * FROM {self.table} WHERE rowid >= {self.first_row} AND {last} IS NULL "
+            f"AND ({self.filled}) LIMIT 1"
+        )
         if not self.options.get("null_padding") and (
             short := self.connection.execute(query).fetchall()
         ):
             cells = [cell for cell in short[0][1:] if cell is not None]
             raise InputError(
-                f"{self.path}: data row {short[0][0] - self.first_row + 1:,}, {self.delim.join(cells)[:80]!r}, has "
-                f"{len(cells)} of the {len(self.columns)} columns. Remove it if it is a footer, or set "
+                f"{self.path}: data row {short[0][0] - self.first_row + 1:,}, "
+                f"{self.delim.join(cells)[:80]!r}, has "
+                f"{len(cells)} of the {len(self.columns)} columns. Remove it if it is a footer, or "
+                "set "
                 "options: {null_padding: true} to fill short rows with NULL."
             )
 

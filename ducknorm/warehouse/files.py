@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ducknorm.config.config import Config
-from ducknorm.transforms.errors import InputError, listed
+from ducknorm.transforms.errors import InputError
 from ducknorm.transforms.sql_text import file_literal, options_sql
 from ducknorm.warehouse import csv_files
 from ducknorm.warehouse.catalog import column_types
@@ -139,7 +139,4 @@ def _require_same_columns(warehouse: Warehouse, paths: Sequence[Path]) -> None:
     ]
     for path, own in zip(paths, columns, strict=True):
         if differing := sorted(own ^ columns[0]):
-            raise InputError(
-                f"{path} and {paths[0]} differ in the columns {listed(differing)}. Narrow the glob, "
-                "or set options: {union_by_name: true} to fill the gaps with NULL."
-            )
+            raise csv_files.differing_columns(path, paths[0], differing)

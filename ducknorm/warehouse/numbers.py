@@ -1,4 +1,5 @@
-"""Making sure that the columns to normalize can be read as float64 without changing their meaning."""
+"""Making sure that the columns to normalize can be read as float64 without changing their
+meaning."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from ducknorm.transforms.frames.numbers import (
     not_numbers_message,
     offset_for,
 )
-from ducknorm.transforms.sql_text import as_double, name, text
+from ducknorm.transforms.sql_text import name, text
 from ducknorm.warehouse.connection import Connection
 
 _WIDE = ("BIGINT", "UBIGINT", "HUGEINT", "UHUGEINT", "DECIMAL")
@@ -35,9 +36,12 @@ def extents(
     problems = []
     for column in texts:
         present = f"nullif(trim({name(column)}::VARCHAR), '')"
-        bad = f"{present} IS NOT NULL AND {as_double(column, from_text=True).replace('CAST', 'TRY_CAST', 1)} IS NULL"
+        bad = f"{present} IS NOT NULL AND TRY_CAST({present} AS DOUBLE) IS NULL"
         whole = f"bool_and(regexp_full_match({present}, '[+-]?\\d{{1,38}}'))"
-        query = f"SELECT count(*) FILTER ({bad}), min({present}) FILTER ({bad}), {whole} FROM {relation}"
+        query = (
+            f"SELECT count(*) FILTER ({bad}), min({present}) FILTER ({bad}), {whole} FROM "
+            f"{relation}"
+        )
         count, example, all_whole = connection.execute(query).fetchall()[0]
         if count:
             problems.append(not_numbers_message(column, count, example))

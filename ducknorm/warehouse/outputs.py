@@ -122,7 +122,10 @@ class TableOutput(Output):
         ) if self.entry.kind == "table" else None
 
     def stage(self, stamp: Stamp, parts: int) -> list[Sink]:
-        known = "SELECT count(*) FROM duckdb_schemas() WHERE database_name = ? AND lower(schema_name) = lower(?)"
+        known = (
+            "SELECT count(*) FROM duckdb_schemas() WHERE database_name = ? AND lower(schema_name) "
+            "= lower(?)"
+        )
         if not self.trial and not self.warehouse.value(
             known, self.entry.catalog, self.entry.schema
         ):
@@ -192,7 +195,11 @@ class ParquetOutput(Output):
         # Names differ from run to run, so a reader that listed the old parts cannot open new ones.
         end = "parquet" if self.in_parts else "staged"
         self._parts = [folder / f"part-{i:05}-{stamp.run_id[:8]}.{end}" for i in range(parts)]
-        options = f"(FORMAT parquet, KV_METADATA {{{_KEY}: {text(str(stamp))}}})"
+        # A small dictionary gives up sooner on normalized values, which seldom repeat.
+        options = (
+            "(FORMAT parquet, DICTIONARY_SIZE_LIMIT 4096, KV_METADATA "
+            f"{{{_KEY}: {text(str(stamp))}}})"
+        )
         return [Sink("COPY", options, path) for path in self._parts]
 
     def staged(self) -> str:

@@ -65,6 +65,7 @@ def _read(connection: Connection, part: Part, layout: Layout) -> Iterator[Rows]:
     flags = [layout.learn_where] if layout.learn_where else []
     selected = [*numbers, *map(name, layout.keys), *flags, *layout.extras.values()]
     size = max(_BATCH_VALUES * (4 if layout.grouping else 1) // len(selected), 8192)
+    size = 1 << (size.bit_length() - 1)  # DuckDB's Arrow buffers grow by doubling
     aliased = ", ".join(f"{sql} AS {PREFIX}{i}" for i, sql in enumerate(selected))
     query = f"SELECT {aliased} FROM {part.relation}"
     start = part.start

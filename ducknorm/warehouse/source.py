@@ -109,7 +109,10 @@ def with_fit_where(warehouse: Warehouse, config: Config, snapshot: Snapshot) -> 
             rf"\b({'|'.join(words)})\b", re.sub(r"'[^']*'", "", written) + " x", re.IGNORECASE
         ):
             if config.settings.dask:
-                message = "on Dask this can only use a row's own values. For a random split, write hash(id) % 10 < 8."
+                message = (
+                    "on Dask this can only use a row's own values. For a random split, write "
+                    "hash(id) % 10 < 8."
+                )
                 raise InputError(config.problem(message, "fit_where"))
             row, flag = f"{PREFIX}row", f"{PREFIX}learn"
             numbered = f"(SELECT *, row_number() OVER () AS {row} FROM {snapshot.relation})"

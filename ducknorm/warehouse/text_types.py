@@ -50,7 +50,8 @@ class TextTypes:
         )
         if self.mark not in (None, ".", ","):
             raise InputError(
-                f"source.options: decimal_separator {self.mark!r} is not valid. {suggest(self.mark, '.,')}"
+                f"source.options: decimal_separator {self.mark!r} is not valid. "
+                f"{suggest(self.mark, '.,')}"
             )
 
     def typed(self, only: Sequence[str] | None, as_text: Callable[[str, str], bool]) -> str:
@@ -83,7 +84,10 @@ class TextTypes:
     def _value(self, column: str) -> str:
         """NA and its like are missing in a column of numbers. In text, NA may be Namibia."""
         marks = ", ".join(map(text, (*_MISSING, *self.declared_missing)))
-        return f"(CASE WHEN lower(trim({name(column)})) NOT IN ({marks}) THEN trim({name(column)}) END)"
+        return (
+            f"(CASE WHEN lower(trim({name(column)})) NOT IN ({marks}) THEN trim({name(column)}) "
+            "END)"
+        )
 
     def _text(self, column: str) -> str:
         marks = ", ".join(map(text, ("", *self.declared_missing)))
@@ -92,14 +96,20 @@ class TextTypes:
     def _count(self, column: str) -> dict[str, int]:
         """How many values have each shape. Digits are folded first, which leaves few to match."""
         folded = f"translate({name(column)}, '23456789', '11111111')"
-        kept = f"CASE WHEN {name(column)} IN ({', '.join(map(text, self.declared_missing or ['']))}) THEN '' ELSE {folded} END"
+        kept = (
+            f"CASE WHEN {name(column)} IN ({', '.join(map(text, self.declared_missing or ['']))}) "
+            f"THEN '' ELSE {folded} END"
+        )
         shapes = (
             f"(SELECT {kept} AS {name(column)}, count(*) AS __n FROM {self.relation} GROUP BY 1)"
         )
         matches = [
             f"sum(n) FILTER (regexp_full_match(v, {text(shape)}))" for shape in _SHAPES.values()
         ]
-        query = f"SELECT sum(n), max(length(v)), {', '.join(matches)} FROM (SELECT {self._value(column)} AS v, __n AS n FROM {shapes}) WHERE v IS NOT NULL"
+        query = (
+            f"SELECT sum(n), max(length(v)), {', '.join(matches)} FROM (SELECT "
+            f"{self._value(column)} AS v, __n AS n FROM {shapes}) WHERE v IS NOT NULL"
+        )
         row = self.warehouse.connection.execute(query).fetchall()[0]
         return dict(zip(("all", "longest", *_SHAPES), (value or 0 for value in row), strict=True))
 
@@ -153,7 +163,8 @@ class TextTypes:
             return "."
         raise InputError(
             f"{self.label}: in column {column!r}, {example!r} could be a decimal or a number of "
-            'thousands. Set the source\'s options: {decimal_separator: ","} or {decimal_separator: "."}.'
+            'thousands. Set the source\'s options: {decimal_separator: ","} or {decimal_separator: '
+            '"."}.'
         )
 
     @staticmethod
@@ -182,7 +193,9 @@ class TextTypes:
             column, f"NOT regexp_full_match({self._value(column)}, {text(_SHAPES[mark])})"
         )
         return (
-            f"{self.label}: column {column!r} looks numeric, but has {counted(count['all'] - count[mark], 'value')} "
-            f"such as {example!r} that cannot be read as a number. Mend the file; or, in the source's options, set nullstr "
+            f"{self.label}: column {column!r} looks numeric, but has "
+            f"{counted(count['all'] - count[mark], 'value')} "
+            f"such as {example!r} that cannot be read as a number. Mend the file; or, in the "
+            "source's options, set nullstr "
             "if that marks a missing value; or list the column under keep if it is text."
         )

@@ -20,9 +20,8 @@ def loaded(text, overrides=None):
 
 
 def test_every_problem_is_reported_at_once_with_its_line_and_the_nearest_name():
-    text = (
-        BASE
-        + "normalise: zscore\ncolumns:\n  a: quantil\n  b: {minmax: {rang: 1}}\nevaluate: {fold: 3}\n"
+    text = BASE + (
+        "normalise: zscore\ncolumns:\n  a: quantil\n  b: {minmax: {rang: 1}}\nevaluate: {fold: 3}\n"
     )
     with pytest.raises(InputError) as error:
         loaded(text)

@@ -144,7 +144,8 @@ def test_apply_refuses_what_it_cannot_do_right(project):
 def test_export_gives_a_view_that_matches_the_table_and_a_fit_that_loads(project):
     project.configure(normalize="auto", by="region", normalize_target="log").run()
     project.sql(
-        f"CREATE VIEW z AS {project.cli('export').stdout} CREATE VIEW back AS {project.cli('export', '--inverse').stdout}"
+        f"CREATE VIEW z AS {project.cli('export').stdout} CREATE VIEW back AS "
+        f"{project.cli('export', '--inverse').stdout}"
     )
     pd.testing.assert_frame_equal(project.table("z"), project.table(), atol=1e-9)
     assert_allclose(project.table("back").area, houses().area)
@@ -236,3 +237,17 @@ def test_plan_and_init_write_no_state(fresh, monkeypatch):
     assert not fresh.state.folder.exists() and fresh.tables() == ["homes", "houses"]
     with duckdb.connect(fresh.database):  # not left locked
         pass
+
+
+def test_refit_never_survives_a_dropped_output(project):
+    project.configure(refit="never").run()
+    project.sql("DROP TABLE houses_normalized; UPDATE houses SET area = area * 1.01")
+    assert project.run()["model_uri"] == "models:/houses/1"
+
+
+def test_a_model_deleted_in_mlflow_is_logged_again(project):
+    project.run()
+    model_id = project.current().model_id or project.runs()[0].data.tags["ducknorm.model_id"]
+    project.mlflow.delete_registered_model("houses")
+    project.mlflow.delete_logged_model(model_id)
+    assert project.run()["run_id"] == project.current().run_id

@@ -84,8 +84,10 @@ def test_other_columns_keep_their_exact_types_values_and_order(project, monkeypa
     project.sql(
         """CREATE TYPE mood AS ENUM ('up', 'down');
         CREATE TABLE odd AS SELECT uuid() AS u, (['up', 'down'])[range % 2 + 1]::mood AS m,
-            '{"a": 1}'::JSON AS j, 2::HUGEINT ** 0 AS one, (10::HUGEINT << 100) + range AS h, '10:00:00+02'::TIMETZ AS t,
-            [range, NULL] AS l, {'k': range} AS s, INTERVAL (range) DAY AS i, now() AS z, 'nan'::DOUBLE AS n,
+            '{"a": 1}'::JSON AS j, 2::HUGEINT ** 0 AS one, (10::HUGEINT << 100) + range AS h,
+            '10:00:00+02'::TIMETZ AS t,
+            [range, NULL] AS l, {'k': range} AS s, INTERVAL (range) DAY AS i,
+            now() AS z, 'nan'::DOUBLE AS n,
             1.25::DECIMAL(5, 2) AS d, range % 2 = 0 AS b, (hash(range) % 1000)::INT AS x
         FROM range(300000)"""
     )
@@ -108,9 +110,12 @@ def test_awkward_names_and_values_pass_through_all_four_tools(project):
     frame = pd.DataFrame({name: houses(seed=i).area for i, name in enumerate(names)})
     project.load('"my ""raw"" table"', frame.assign(price=houses().price))
     project.sql(
-        '''CREATE VIEW v AS SELECT *, 7 AS constant, NULL::DOUBLE AS empty, round(price)::DECIMAL(30, 2) AS money,
-            4611686018427387904 + rowid AS huge, (10::HUGEINT << 100) + rowid AS huger, price::VARCHAR AS text,
-            if(rowid % 3 = 0, NULL, if(rowid % 3 = 1, 'nan'::DOUBLE, rowid)) AS gappy, '0' || rowid AS code
+        '''CREATE VIEW v AS SELECT *, 7 AS constant, NULL::DOUBLE AS empty,
+            round(price)::DECIMAL(30, 2) AS money,
+            4611686018427387904 + rowid AS huge, (10::HUGEINT << 100) + rowid AS huger,
+            price::VARCHAR AS text,
+            if(rowid % 3 = 0, NULL, if(rowid % 3 = 1, 'nan'::DOUBLE, rowid)) AS gappy,
+            '0' || rowid AS code
         FROM "my ""raw"" table"'''
     )
     summary = project.configure(

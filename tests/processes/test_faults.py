@@ -1,4 +1,7 @@
-"""Kills, locks, full disks and dead servers. The published table stays whole, and the next run mends."""
+"""Kills, locks, full disks and dead servers.
+
+The published table stays whole, and the next run mends.
+"""
 
 import resource
 import signal
@@ -28,7 +31,10 @@ def register(self, run, original=Store.make_current):
 {patch}
 main()
 """
-HOLDER = "import duckdb, sys; c = duckdb.connect('warehouse.duckdb'); print(flush=True); sys.stdin.read()"
+HOLDER = (
+    "import duckdb, sys; c = duckdb.connect('warehouse.duckdb'); print(flush=True); "
+    "sys.stdin.read()"
+)
 
 
 @pytest.mark.parametrize(

@@ -71,23 +71,17 @@ def fill_floats(column: pa.ChunkedArray, name: str, offset: int, out: Floats) ->
         start += len(chunk)
     exact = pa.types.is_integer(column.type) or pa.types.is_decimal(column.type)
     step = 10.0 ** -getattr(column.type, "scale", 0)
-    if exact and np.fmax.reduce(np.abs(out), initial=0) >= EXACT * step / (1 if step == 1 else 2):
-        if len(np.unique(out[~np.isnan(out)])) < pc.count_distinct(column).as_py():
-            raise InputError(merged_message(name))
+    doubtful = exact and np.fmax.reduce(np.abs(out), initial=0) >= EXACT * step / (1 + (step < 1))
+    if doubtful and len(np.unique(out[~np.isnan(out)])) < pc.count_distinct(column).as_py():
+        raise InputError(merged_message(name))
 
 
 def _floats(chunk: pa.Array, offset: int) -> np.ndarray:
-    if pa.types.is_integer(chunk.type) and offset:
-        if 0 <= offset < 2**64 or -(2**63) <= offset < 0:
-            whole = chunk.fill_null(0).to_numpy()
-            high, low = (
-                whole >> 32 if whole.itemsize == 8 else 0,
-                whole & 0xFFFFFFFF if whole.itemsize == 8 else whole,
-            )
-            parts = (np.float64(high) - (offset >> 32)) * 2.0**32 + (
-                np.float64(low) - (offset & 0xFFFFFFFF)
-            )
-            return np.where(chunk.is_null().to_numpy(zero_copy_only=False), np.nan, parts)
+    if offset and chunk.type in (pa.int64(), pa.uint64()) and abs(offset) < 2**64:
+        whole = chunk.fill_null(0).to_numpy()  # in two halves, each of which float64 holds exactly
+        high = (whole >> 32).astype(float) - (offset >> 32)
+        low = (whole & 0xFFFFFFFF).astype(float) - (offset & 0xFFFFFFFF)
+        return np.where(chunk.is_null().to_numpy(zero_copy_only=False), np.nan, high * 2**32 + low)
     if offset:
         with localcontext(prec=100):
             return np.array(

@@ -26,7 +26,10 @@ class Clip(Map):
         lower, upper, slope = (steps.parameter(self[field]) for field in self.fields)
         factor = f"coalesce(1 / nullif({slope}, 0), 1)" if inverse else slope
         held = steps.let(clipped(x, lower, upper))
-        return f"CASE WHEN {held} = {x} THEN {x} ELSE ({held} / 2 + ({x} / 2 - {held} / 2) * {factor}) * 2 END"
+        return (
+            f"CASE WHEN {held} = {x} THEN {x} ELSE ({held} / 2 + ({x} / 2 - {held} / 2) * "
+            f"{factor}) * 2 END"
+        )
 
 
 @kernel

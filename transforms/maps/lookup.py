@@ -1,8 +1,8 @@
 """Piecewise-linear interpolation that finds its segment by table look-up.
 
 A value's *bucket* comes from the sign, exponent and first mantissa bits of its distance from the
-middle knot, so buckets are logarithmic and suit heavy tails. Each bucket splits the range of its own
-knots evenly into *cells*, which suits clusters. Knots are filed by the same increasing function
+middle knot, so buckets are logarithmic and suit heavy tails. Each bucket splits the range of its
+own knots evenly into *cells*, which suits clusters. Knots are filed by the same increasing function
 as values, so the table only affects speed: a crowded cell falls back to bisection.
 """
 
@@ -46,8 +46,8 @@ def _find_buckets(values: Floats, middle: float, floor: float, out: Any) -> None
     for i in range(len(values)):
         distance = values[i] - middle
         rung = (np.float64(abs(distance) + floor).view(np.int64) >> _DROPPED_BITS) - base
-        rung = max(min(rung, _SIDE - 1), 0)
-        out[i] = _SIDE - 1 - rung if distance < 0 else _SIDE + rung
+        held = max(min(int(rung), _SIDE - 1), 0)
+        out[i] = _SIDE - 1 - held if distance < 0 else _SIDE + held
 
 
 @inline

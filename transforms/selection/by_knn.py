@@ -36,13 +36,20 @@ class NeighborSearch:
         if not self.candidates:
             return {p: Choice(specs[0], "the only candidate") for p, specs in self.options.items()}
         y = standardized(target[None])[0]
-        errors = np.stack([self._errors(values, y) if usable.all() else self._errors(values, y) * np.nan
-                           for values, usable in self.tables])  # fmt: skip
+        errors = np.stack(
+            [
+                self._errors(values, y) if usable.all() else self._errors(values, y) * np.nan
+                for values, usable in self.tables
+            ]
+        )
         first = int(np.isfinite(errors[:, 0]).argmax())
         best, gains = choice.best_clear_gain(errors, first), choice.paired_gains(errors, first)[0]
         reason = "no other method for the whole table raised held-out R² by more than noise"
         if best != first:
-            reason = f"{gains[best]:+.2f} points of held-out R² against {self.candidates[first]}, for the whole table"
+            reason = (
+                f"{gains[best]:+.2f} points of held-out R² against {self.candidates[first]}, for "
+                "the whole table"
+            )
         scores, measure = (
             choice.scored(self.candidates, gains),
             "points of held-out knn R² against the first candidate",

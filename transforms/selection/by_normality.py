@@ -59,7 +59,10 @@ def _simplest(candidates: list[Spec], scores: Floats, fold_rows: float) -> Choic
     # floor keeps a large sample from making a visually straight Q-Q plot count as bent.
     noise = max(0.005, 0.65 / max(fold_rows, 1), 0.1 * (1 - best))
     pick = int((scores >= best - noise).argmax())
-    reason = f"the simplest method within noise of the most normal ({scores[pick]:.3f} against {best:.3f})"
+    reason = (
+        f"the simplest method within noise of the most normal ({scores[pick]:.3f} against "
+        f"{best:.3f})"
+    )
     if scores[pick] == best:
         reason = f"the most normal on held-out rows ({best:.3f})"
     return Choice(candidates[pick], reason, choice.scored(candidates, scores), _MEASURE)

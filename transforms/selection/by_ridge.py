@@ -131,15 +131,20 @@ class RidgeSearch:
         across = gram.grams[:, rest[:, None], own]
         both = np.concatenate([across, pulls[:, rest, None]], axis=2)
         solved = np.linalg.solve(gram.grams[:, rest[:, None], rest] + penalty, both)
-        # By the Schur complement: each candidate's weight once the other columns have had their say.
+        # By the Schur complement: each candidate's weight once the other columns have had their
+        # say.
         left = gram.grams[:, own, own] + ALPHA - (across * solved[:, :, :-1]).sum(axis=1)
         weights = (pulls[:, own] - (across * solved[:, :, -1:]).sum(axis=1)) / left
         rest_weights = solved[:, :, -1:] - solved[:, :, :-1] * weights[:, None, :]
         rest_rows, own_rows = gram.design[rest], gram.design[own[0] : own[-1] + 1]
-        errors = np.hstack([
-            y[test] - rest_weights[fold].T @ rest_rows[:, test] - weights[fold, :, None] * own_rows[:, test]
-            for fold, test in enumerate(gram.tests)
-        ])  # fmt: skip
+        errors = np.hstack(
+            [
+                y[test]
+                - rest_weights[fold].T @ rest_rows[:, test]
+                - weights[fold, :, None] * own_rows[:, test]
+                for fold, test in enumerate(gram.tests)
+            ]
+        )
         errors[~self.columns[position].usable] = np.nan
         return errors * errors
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ducknorm.transforms.fitting import fit_batch
-from ducknorm.transforms.recipe import Recipe
+from ducknorm.transforms.recipe import Policy, Recipe
 from ducknorm.transforms.selection.models import KNN_ROWS, Model, predict, prepared, r2
 from ducknorm.transforms.selection.planner import make_plan
 from ducknorm.transforms.selection.sample import Sample
@@ -74,7 +74,10 @@ class Scores:
         return f"{self.model}, {len(self.after_folds)} {self.scheme} folds, {self.rows:,} rows"
 
     def verdict(self) -> str:
-        change = f"R² went from {self.before:.3f} to {self.after:.3f} ({self.gain:+.3f} ± {self.noise:.3f})"
+        change = (
+            f"R² went from {self.before:.3f} to {self.after:.3f} ({self.gain:+.3f} ± "
+            f"{self.noise:.3f})"
+        )
         if abs(self.gain) <= self.noise and self.linear and self.model != "knn":
             return f"R² stays at {self.after:.3f}: a linear scaler cannot change a linear model."
         if abs(self.gain) <= self.noise:
@@ -95,10 +98,8 @@ def evaluate(
     sample = sample.take(np.isfinite(sample.y)).canonical()
     sample = sample.at_most(KNN_ROWS) if model == "knn" else sample
     # A held-out row may be one that the fold's fit refuses. It is imputed, as on the raw side.
-    clipping = recipe.policy.out_of_range in ("clip", "missing")
-    policy = replace(
-        recipe.policy, on_invalid="missing", **{} if clipping else {"out_of_range": "extend"}
-    )
+    asked = recipe.policy.out_of_range
+    policy = Policy("extend" if asked == "error" else asked, "missing")
     recipe, names = replace(recipe, policy=policy), list(recipe.specs)
     scores, linear = [], True
     for train_rows, test_rows in sample.folds(folds).splits():

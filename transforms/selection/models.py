@@ -1,7 +1,7 @@
 """The models that judge a normalization. Features are laid out with one row for each column.
 
-They give scikit-learn's answers for `Ridge()`, `BayesianRidge()` and `KNeighborsRegressor()`, behind
-median imputation and, for the ridge models, a `StandardScaler`.
+They give scikit-learn's answers for `Ridge()`, `BayesianRidge()` and `KNeighborsRegressor()`,
+behind median imputation and, for the ridge models, a `StandardScaler`.
 """
 
 from typing import Literal, cast, get_args

@@ -48,7 +48,10 @@ def fit_curves(
     if not best:
         return {}
     gain = choice.paired_gains(errors, 0)[0][best]
-    reason = f"a curve fitted against the target; all curves together gain {gain:.2f} points of held-out R²"
+    reason = (
+        f"a curve fitted against the target; all curves together gain {gain:.2f} points of "
+        "held-out R²"
+    )
     curves = zip(chosen, problem.slopes(_PENALTIES[best - 1]), strict=True)
     return {
         p: Choice(_with_curve(specs[p], knots[p], slopes), reason)

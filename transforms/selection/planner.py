@@ -1,4 +1,5 @@
-"""Turns `auto` and `monotone` into plain methods, from a sample of the rows that a fit learns from."""
+"""Turns `auto` and `monotone` into plain methods, from a sample of the rows that a fit learns
+from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -27,9 +28,14 @@ _EXPON = {"quantile": {"distribution": "expon"}}
 _FLATTENED = [
     [{"winsorize": {"lower": lower, "upper": upper, "slope": slope}}, "zscore"]
     for lower, upper, slope in (
-        (0.02, 0.98, 0.05), (0, 0.9, 0.05), (0, 0.75, 0.05), (0, 0.5, 0.2), (0.25, 1, 0.05), (0.5, 1, 0.2)
+        (0.02, 0.98, 0.05),
+        (0, 0.9, 0.05),
+        (0, 0.75, 0.05),
+        (0, 0.5, 0.2),
+        (0.25, 1, 0.05),
+        (0.5, 1, 0.2),
     )
-]  # fmt: skip
+]
 
 # Simplest first. A method has to beat the first clearly to replace it.
 CANDIDATES: dict[str, list[Any]] = {
@@ -137,7 +143,10 @@ def target_problem(sample: Sample, name: str, share: float = 1) -> str | None:
         cause = "is constant" if len(y) >= FEWEST_ROWS else f"has only {counted(len(y), 'value')}"
         return f"The target {name!r} {cause}, so there is no R², and auto goes by normality."
     if (share := share * len(y) / sample.rows) < 0.5:
-        return f"The target {name!r} is missing in {1 - share:.0%} of rows. R² and auto use only the rest."
+        return (
+            f"The target {name!r} is missing in {1 - share:.0%} of rows. R² and auto use only the "
+            "rest."
+        )
     return None
 
 
@@ -173,16 +182,21 @@ def _with_target(
     found = [search.run(fit_target(spec, sample.y).through(sample.y[None])[0]) for spec in targets]
     if len(targets) == 1:
         return found[0], Choice(targets[0], "the only candidate")
-    errors = np.stack([
-        _held_out(sample, [made.spec for made in chosen.values()], spec, model)
-        for chosen, spec in zip(found, targets, strict=True)
-    ])  # fmt: skip
+    errors = np.stack(
+        [
+            _held_out(sample, [made.spec for made in chosen.values()], spec, model)
+            for chosen, spec in zip(found, targets, strict=True)
+        ]
+    )
     # A skewed target's errors are so heavy-tailed that a real gain seldom reaches the usual bar.
     best = choice.best_clear_gain(errors, 0, choice.STANDARD_ERRORS / 2)
     gains = choice.paired_gains(errors, 0)[0]
     reason = "no other form of the target raised held-out R² by more than noise"
     if best:
-        reason = f"{gains[best]:+.2f} points of held-out R² against {targets[0]}, in the target's own units"
+        reason = (
+            f"{gains[best]:+.2f} points of held-out R² against {targets[0]}, in the target's own "
+            "units"
+        )
     measure = "points of held-out R² against the first candidate"
     return found[best], Choice(targets[best], reason, choice.scored(targets, gains), measure)
 
