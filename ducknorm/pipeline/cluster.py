@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from ducknorm import __version__
 from ducknorm.config.config import Config
+from ducknorm.pipeline.allocator import reusing_memory
 from ducknorm.pipeline.engine import Engine, P, R
 from ducknorm.transforms.errors import DucknormError, InputError
 from ducknorm.transforms.runs import M, merge_all
@@ -135,7 +136,7 @@ def _parts(
 
 
 def _on_worker(work: Callable[[Connection], Any], width: int) -> Any:
-    with tempfile.TemporaryDirectory() as scratch:
+    with reusing_memory(), tempfile.TemporaryDirectory() as scratch:
         warehouse = Warehouse(None, Path(scratch))
         try:
             warehouse.set(threads=1)  # Dask decides how many parts run side by side
