@@ -48,14 +48,24 @@ def paired_gains(errors: Floats, current: int) -> tuple[Floats, Floats]:
     return 100 * differences.mean(axis=1), 100 * differences.std(axis=1) / np.sqrt(errors.shape[1])
 
 
-def best_clear_gain(errors: Floats, current: int, standard_errors: float = STANDARD_ERRORS) -> int:
+def best_gain(errors: Floats) -> int:
+    """The best candidate if it beats the first, or else the first.
+
+    This is for one decision among a few candidates, where a wrong pick costs about as little as it
+    seemed to gain. A search over many columns piles up such luck, and needs `best_clear_gain`.
+    """
+    gains = paired_gains(errors, 0)[0]
+    return int(np.where(gains > LEAST_GAIN, gains, 0).argmax())
+
+
+def best_clear_gain(errors: Floats, current: int) -> int:
     """The best candidate among those that clearly beat the current one, or else the current one."""
     gains, noise = paired_gains(errors, current)
     # The best of many candidates gains a few rows' worth of error by luck alone. That bar does
     # most of the work: a gain that comes from taming one wild row is never above its own
     # standard error, however large and real it is.
     luck = 100 * LUCKY_ROWS * errors[current].mean() / errors.shape[1]
-    clear = np.where(gains > np.maximum(max(LEAST_GAIN, luck), standard_errors * noise), gains, 0)
+    clear = np.where(gains > np.maximum(max(LEAST_GAIN, luck), STANDARD_ERRORS * noise), gains, 0)
     return int(clear.argmax()) if clear.any() else current
 
 

@@ -44,7 +44,7 @@ def fit_curves(
         y, straight = y - weights[straight] @ flat[straight], []
     problem = _Problem([_ramps(base[p], knots[p]) for p in chosen], flat[straight], y, sample)
     errors = np.stack([problem.held_out(penalty) for penalty in (None, *_PENALTIES)])
-    best = choice.best_clear_gain(errors, 0)
+    best = choice.best_gain(errors)
     if not best:
         return {}
     gain = choice.paired_gains(errors, 0)[0][best]

@@ -188,10 +188,9 @@ def _with_target(
             for chosen, spec in zip(found, targets, strict=True)
         ]
     )
-    # A skewed target's errors are so heavy-tailed that a real gain seldom reaches the usual bar.
-    best = choice.best_clear_gain(errors, 0, choice.STANDARD_ERRORS / 2)
+    best = choice.best_gain(errors)
     gains = choice.paired_gains(errors, 0)[0]
-    reason = "no other form of the target raised held-out R² by more than noise"
+    reason = "no other form of the target raised held-out R²"
     if best:
         reason = (
             f"{gains[best]:+.2f} points of held-out R² against {targets[0]}, in the target's own "
