@@ -18,7 +18,8 @@ from ducknorm.transforms.spec import Spec
 _LOWER_KNOTS = np.array([0, 0.005, 0.02, 0.05, 0.1, 0.17, 0.25, 0.37])
 _KNOTS = [*_LOWER_KNOTS, 0.5, *(1 - _LOWER_KNOTS[::-1])]
 _OUTLYING = 4  # standard deviations of the residuals
-_PENALTIES = (1000.0, 200.0, 50.0, 12.0, 3.0)
+_PENALTIES = (3000.0, 1000.0, 200.0, 50.0, 12.0, 3.0, 0.7)
+_BLENDED_ROWS = 10  # a penalty that is worse by this many rows' error gets 1/e of the best's weight
 _STRAIGHT = 1e9
 _LEAST_SLOPE = 0.01  # of the mean slope: flat stretches would have no inverse
 
@@ -52,11 +53,14 @@ def fit_curves(
         f"a curve fitted against the target; all curves together gain {gain:.2f} points of "
         "held-out R²"
     )
-    curves = zip(chosen, problem.slopes(_PENALTIES[best - 1]), strict=True)
+    # Which penalty wins is largely luck on a small table, so near misses are blended in.
+    totals = errors[1:].sum(axis=1)
+    shares = np.exp((totals.min() - totals) / (_BLENDED_ROWS * errors[best].mean() + 1e-300))
+    curves = zip(chosen, *map(problem.slopes, _PENALTIES), strict=True)
     return {
-        p: Choice(_with_curve(specs[p], knots[p], slopes), reason)
-        for p, slopes in curves
-        if slopes.any()
+        p: Choice(_with_curve(specs[p], knots[p], np.array(slopes), shares), reason)
+        for p, *slopes in curves
+        if slopes[best - 1].any()
     }
 
 
@@ -74,10 +78,13 @@ def _ramps(values: Floats, knots: Floats) -> Floats:
     return ramps - ramps.mean(axis=1, keepdims=True)
 
 
-def _with_curve(spec: Spec, knots: Floats, slopes: Floats) -> Spec:
+def _with_curve(spec: Spec, knots: Floats, slopes: Floats, shares: Floats) -> Spec:
+    """Blends the rows of `slopes`, each scaled to a mean of 1. A flat one counts as straight."""
     widths = np.diff(knots)
-    slopes = np.maximum(slopes / np.average(slopes, weights=widths), _LEAST_SLOPE)
-    heights = np.concatenate([[0], np.cumsum(slopes * widths)])
+    slopes[~slopes.any(axis=1)] = 1
+    slopes /= np.average(slopes, axis=1, weights=widths)[:, None]
+    blended = np.maximum(np.average(slopes, axis=0, weights=shares), _LEAST_SLOPE)
+    heights = np.concatenate([[0], np.cumsum(blended * widths)])
     return spec.then({"curve": {"x": knots.tolist(), "y": heights.tolist()}}, "zscore")
 
 
