@@ -48,14 +48,20 @@ def paired_gains(errors: Floats, current: int) -> tuple[Floats, Floats]:
     return 100 * differences.mean(axis=1), 100 * differences.std(axis=1) / np.sqrt(errors.shape[1])
 
 
+def has_skill(errors: Floats) -> bool:
+    """Whether held-out errors are below those of the target's mean, by more than luck."""
+    return bool(errors.sum() < len(errors) - LUCKY_ROWS)
+
+
 def best_gain(errors: Floats) -> int:
-    """The best candidate if it beats the first, or else the first.
+    """The best candidate if it has skill and beats the first, or else the first.
 
     This is for one decision among a few candidates, where a wrong pick costs about as little as it
     seemed to gain. A search over many columns piles up such luck, and needs `best_clear_gain`.
     """
     gains = paired_gains(errors, 0)[0]
-    return int(np.where(gains > LEAST_GAIN, gains, 0).argmax())
+    best = int(np.where(gains > LEAST_GAIN, gains, 0).argmax())
+    return best if has_skill(errors[best]) else 0
 
 
 def best_clear_gain(errors: Floats, current: int) -> int:

@@ -27,7 +27,7 @@ _LEAST_SLOPE = 0.01  # of the mean slope: flat stretches would have no inverse
 def fit_curves(
     sample: Sample, target: Floats, specs: list[Spec], curved: list[int]
 ) -> dict[int, Choice]:
-    """Add a curve to the `specs` of the columns at `curved`, if that helps on held-out rows."""
+    """Add a curve to the `specs` of the columns at `curved`, unless the target is only noise."""
     base = choice.normalized(sample, list(range(len(specs))), specs)[0]
     flat, y = standardized(base), standardized(target[None])[0]
     weights = ridge_weights(flat, y)
@@ -44,23 +44,24 @@ def fit_curves(
     if len(straight) > MOST_SEARCHED:
         y, straight = y - weights[straight] @ flat[straight], []
     problem = _Problem([_ramps(base[p], knots[p]) for p in chosen], flat[straight], y, sample)
-    errors = np.stack([problem.held_out(penalty) for penalty in (None, *_PENALTIES)])
-    best = choice.best_gain(errors)
-    if not best:
+    penalties = (None, *_PENALTIES)
+    errors = np.stack([problem.held_out(penalty) for penalty in penalties])
+    totals = errors.sum(axis=1)
+    best = int(totals.argmin())
+    if not choice.has_skill(errors[best]):
         return {}
+    # Which penalty wins is largely luck on a small table, so near misses are blended in.
+    shares = np.exp((totals[best] - totals) / (_BLENDED_ROWS * errors[best].mean() + 1e-300))
     gain = choice.paired_gains(errors, 0)[0][best]
     reason = (
         f"a curve fitted against the target; all curves together gain {gain:.2f} points of "
         "held-out R²"
     )
-    # Which penalty wins is largely luck on a small table, so near misses are blended in.
-    totals = errors[1:].sum(axis=1)
-    shares = np.exp((totals.min() - totals) / (_BLENDED_ROWS * errors[best].mean() + 1e-300))
-    curves = zip(chosen, *map(problem.slopes, _PENALTIES), strict=True)
+    curves = zip(chosen, *map(problem.slopes, penalties), strict=True)
     return {
         p: Choice(_with_curve(specs[p], knots[p], np.array(slopes), shares), reason)
         for p, *slopes in curves
-        if slopes[best - 1].any()
+        if slopes[best].any()
     }
 
 
@@ -113,7 +114,7 @@ class _Problem:
         ]
         return np.concatenate(misses) ** 2
 
-    def slopes(self, penalty: float) -> list[Floats]:
+    def slopes(self, penalty: float | None) -> list[Floats]:
         weights = np.abs(self._solve(self.whole, self.whole_pull, penalty)[: len(self.owner)])
         return np.split(weights, np.flatnonzero(np.diff(self.owner)) + 1)
 
