@@ -48,7 +48,7 @@ def fit_curves(
     errors = np.stack([problem.held_out(penalty) for penalty in penalties])
     totals = errors.sum(axis=1)
     best = int(totals.argmin())
-    if not choice.has_skill(errors[best]):
+    if not choice.has_skill(errors[best] / y.var()):
         return {}
     # Which penalty wins is largely luck on a small table, so near misses are blended in.
     shares = np.exp((totals[best] - totals) / (_BLENDED_ROWS * errors[best].mean() + 1e-300))
