@@ -70,7 +70,7 @@ class Run:
         self.snapshot = open_source(warehouse, config)
         self.output = open_output(warehouse, config, self.request.trial)
         stamp = history.claim(self.output, self.request)
-        self.output.discard()
+        self.output.start_discarding()
         self._held.callback(self._discard)
         self.store = Store(config.state, config.name)
         self.published = history.mend(self.store, stamp)

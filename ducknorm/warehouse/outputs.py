@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -87,6 +88,10 @@ class Output(ABC):
     @abstractmethod
     def discard(self) -> None:
         """Remove whatever this run, or one that was killed, left staged."""
+
+    def start_discarding(self) -> None:
+        """`discard`, which need not finish before `stage`."""
+        self.discard()
 
 
 def open_output(warehouse: Warehouse, config: Config, trial: bool) -> Output:
@@ -180,6 +185,7 @@ class ParquetOutput(Output):
         self._versions = path.with_name(f".{path.name}.ducknorm")
         self._parts: list[Path] = []
         self._previous: Path | None = None
+        self._sweeper = ThreadPoolExecutor(1)
 
     def existing(self) -> tuple[bool, Stamp | None]:
         try:
@@ -190,6 +196,7 @@ class ParquetOutput(Output):
         return self.path.exists(), None if real_folder else Stamp.read(metadata.get(_KEY.encode()))
 
     def stage(self, stamp: Stamp, parts: int) -> list[Sink]:
+        self._sweeper.shutdown()
         folder = self._versions / stamp.run_id
         folder.mkdir(parents=True)
         # Names differ from run to run, so a reader that listed the old parts cannot open new ones.
@@ -222,7 +229,15 @@ class ParquetOutput(Output):
         _flush(self.path.parent)
         self._previous = previous
 
+    def start_discarding(self) -> None:
+        """Deleting gigabytes is time spent waiting for the disk, in which rows can be read."""
+        self._sweeper.submit(self._sweep)
+
     def discard(self) -> None:
+        self._sweeper.shutdown()
+        self._sweep()
+
+    def _sweep(self) -> None:
         """The version before the last publishing stays until the next run, for slow readers."""
         spared = {self.path.resolve(), self._previous}
         for leftover in self._versions.iterdir() if self._versions.is_dir() else ():
