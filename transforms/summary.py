@@ -13,6 +13,7 @@ from ducknorm.transforms.sketch import Sketch, sketch_layers
 KNOTS = 2048
 GROUP_KNOTS = 160_000  # shared by the groups of one column
 FEWEST_KNOTS = 16
+_GROUP_SLACK = 512
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,11 @@ class Summary:
         return np.minimum(FEWEST_KNOTS + shares, KNOTS).astype(np.int64).ravel()
 
     def _sketch_sizes(self) -> Ints:
-        return np.minimum(4 * self.knot_budget(), self.needs.points)
+        knots = self.knot_budget()
+        # A batch has few rows of each group, so roomy sketches would be merged unthinned, at
+        # many times the cost of sorting the rows.
+        room = 4 * knots if self.groups == 1 else np.minimum(4 * knots, knots + _GROUP_SLACK)
+        return np.minimum(room, self.needs.points)
 
 
 @dataclass(frozen=True)
