@@ -17,6 +17,7 @@ from ducknorm.transforms.spec import Spec
 
 _LOWER_KNOTS = np.array([0, 0.005, 0.02, 0.05, 0.1, 0.17, 0.25, 0.37])
 _KNOTS = [*_LOWER_KNOTS, 0.5, *(1 - _LOWER_KNOTS[::-1])]
+_MOST_CURVED = 32  # a solve takes time with the cube of this
 _OUTLYING = 4  # standard deviations of the residuals
 _PENALTIES = (3000.0, 1000.0, 200.0, 50.0, 12.0, 3.0, 0.7)
 _BLENDED_ROWS = 10  # a penalty that is worse by this many rows' error gets 1/e of the best's weight
@@ -33,7 +34,7 @@ def fit_curves(
     weights = ridge_weights(flat, y)
     knots = {p: _knots(base[p]) for p in curved}
     chosen = sorted((p for p in curved if len(knots[p]) > 2), key=lambda p: -abs(weights[p]))[
-        :MOST_SEARCHED
+        :_MOST_CURVED
     ]
     if not chosen:
         return {}
