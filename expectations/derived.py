@@ -41,7 +41,11 @@ def fact_gates(evidence: Evidence) -> Iterator[FactGate]:
             else "Try normalize: auto, which changes a column only if that helps."
         )
         yield FactGate(
-            None, "r2_fell", [Fact("the gain in R²", scores.gain, -scores.noise)], "warning", advice
+            None,
+            "r2_fell",
+            [Fact("the gain in R²", scores.gain, 0 if scores.is_clear else -scores.noise)],
+            "warning",
+            advice,
         )
 
 

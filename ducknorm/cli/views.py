@@ -129,9 +129,7 @@ def show_starter(terminal: Terminal, path: Path) -> None:
 
 def _standing(row: dict[str, Any]) -> tuple[str, ...]:
     r2 = row["r2"]
-    word = (
-        "within noise" if abs(r2["gain"]) <= r2["noise"] else "helps" if r2["gain"] > 0 else "hurts"
-    )
+    word = "within noise" if not r2["clear"] else "helps" if r2["gain"] > 0 else "hurts"
     return (
         row["method"],
         f"{r2['after']:.3f} ± {r2['after_std']:.3f}",

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from ducknorm import InputError, TableNormalizer
 from ducknorm.transforms.batch import Batch
 from ducknorm.transforms.recipe import Recipe
-from ducknorm.transforms.selection.evaluation import evaluate
+from ducknorm.transforms.selection.evaluation import Scores, evaluate
 from ducknorm.transforms.selection.sample import Sample
 from ducknorm.transforms.spec import Spec
 from tests.project import houses
@@ -187,3 +187,12 @@ def test_ordered_folds_train_on_the_past_and_grouped_folds_keep_groups_whole():
     assert sorted(np.concatenate([test for _, test in splits])) == list(range(500))
     for train, test in splits:
         assert not set(keys[train]) & set(keys[test])
+
+
+def test_a_wild_fold_does_not_hide_a_gain_that_every_fold_shows():
+    def verdict(before):
+        return Scores(before, (0.7,) * len(before), "ridge", 1000, "random", False).verdict()
+
+    assert verdict((0.4, 0.4, 0.4, 0.4, -5)).startswith("Normalizing helped in every fold")
+    assert verdict((0.8, 0.4, 0.4, 0.4, -5)).startswith("No clear effect")
+    assert verdict((0.4, 0.4, -5)).startswith("No clear effect")

@@ -15,6 +15,8 @@ from ducknorm.transforms.selection.target import predict_through
 from ducknorm.transforms.spec import Spec
 
 _NEGLIGIBLE = 0.0005
+_MATERIAL = 0.005
+_UNANIMOUS_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,13 @@ class Scores:
         """Two standard errors of the gain."""
         return max(2 * self.spreads["gain"] / len(self.after_folds) ** 0.5, _NEGLIGIBLE)
 
+    @property
+    def is_clear(self) -> bool:
+        """One wild fold can make the standard error as large as the gain, so agreement counts."""
+        gains = np.subtract(self.after_folds, self.before_folds) * np.sign(self.gain)
+        agreed = len(gains) >= _UNANIMOUS_FOLDS and gains.min() > _MATERIAL
+        return bool(agreed or abs(self.gain) > self.noise)
+
     def metrics(self) -> dict[str, float]:
         means = {"r2_before": self.before, "r2_after": self.after, "r2_gain": self.gain}
         return (
@@ -67,7 +76,8 @@ class Scores:
         return (
             figures
             | folds
-            | {"noise": self.noise, "basis": self.basis(), "verdict": self.verdict()}
+            | {"noise": self.noise, "clear": self.is_clear}
+            | {"basis": self.basis(), "verdict": self.verdict()}
         )
 
     def basis(self) -> str:
@@ -78,17 +88,18 @@ class Scores:
             f"R² went from {self.before:.3f} to {self.after:.3f} ({self.gain:+.3f} ± "
             f"{self.noise:.3f})"
         )
-        if abs(self.gain) <= self.noise and self.linear and self.model != "knn":
+        if not self.is_clear and self.linear and self.model != "knn":
             return f"R² stays at {self.after:.3f}: a linear scaler cannot change a linear model."
-        if abs(self.gain) <= self.noise:
+        if not self.is_clear:
             return f"No clear effect: {change}, which is within noise."
         if self.gain > 0 and self.after <= 0:
             return f"No real gain: {change}, and the model is no better than the target's mean."
-        return f"Normalizing {'helped' if self.gain > 0 else 'hurt'}: {change}."
+        how = " in every fold" if abs(self.gain) <= self.noise else ""
+        return f"Normalizing {'helped' if self.gain > 0 else 'hurt'}{how}: {change}."
 
     def clearly_beats(self, other: "Scores") -> bool:
         against = replace(self, before_folds=other.after_folds)
-        return against.gain > max(against.noise, 0.005)
+        return against.is_clear and against.gain > _MATERIAL
 
 
 def evaluate(
