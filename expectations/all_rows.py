@@ -141,8 +141,7 @@ class _Staged:
         if self.rows * len(columns) > MOST_LOADED_VALUES:
             detail = (
                 f"could not be evaluated: it needs {self.rows * len(columns):,} values in memory, "
-                "and the "
-                f"limit is {MOST_LOADED_VALUES:,}. Use between, or a row-wise expectation."
+                f"and the limit is {MOST_LOADED_VALUES:,}. Use between, or a row-wise expectation."
             )
             return Check(_column(check), check.name, False, check.severity, detail)
         if columns:

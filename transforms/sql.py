@@ -100,8 +100,7 @@ def _chain(chain: Chain, column: str, x: str, steps: Steps, policy: Policy, inve
     )
     y = steps.let(
         f"CASE WHEN {x} BETWEEN {low} AND {high} AND {x} > {floor} THEN {x} WHEN {x} IS NULL THEN "
-        "NULL "
-        f"WHEN {x} <= {floor} OR isinf({x}) THEN {invalid} ELSE {outside} END"
+        f"NULL WHEN {x} <= {floor} OR isinf({x}) THEN {invalid} ELSE {outside} END"
     )
     if not chain.count[steps.series].any():
         return y

@@ -79,9 +79,8 @@ class Tally:
             ).tolist():
                 problems.append(
                     f"column {names[i]!r} has {counted(self.outside[i], 'value')} outside the "
-                    "fitted "
-                    f"range, such as {self.table[i, chain.OUTSIDE_EXAMPLE]:.12g}. Refit, or set "
-                    "out_of_range to extend, clip or missing."
+                    f"fitted range, such as {self.table[i, chain.OUTSIDE_EXAMPLE]:.12g}. Refit, "
+                    "or set out_of_range to extend, clip or missing."
                 )
             raise_all(problems)
             if varied := [names[i] for i in np.flatnonzero(self.table[:, _VARIED]).tolist()]:

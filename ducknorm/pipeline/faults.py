@@ -33,8 +33,7 @@ def _message(error: Exception, config: Config) -> str:
         cause = cause.partition(" failed with")[0] + " failed" if "API request" in cause else cause
         return (
             f"MLflow at {config.state.tracking_uri} gave an error: {cause}. Check that it is up "
-            "and "
-            "has room, or unset MLFLOW_TRACKING_URI to use a local store."
+            "and has room, or unset MLFLOW_TRACKING_URI to use a local store."
         )
     if isinstance(error, PermissionError):
         return f"{error.filename} cannot be written or read. Check its permissions."

@@ -189,9 +189,8 @@ class _File:
         if numbers and not (only_years and len(numbers) < len(row) and at_top):
             raise InputError(
                 f"{self.path}: the header seems to be {listed(row)}, which looks like data. Set "
-                "the "
-                "source's options: header (true or false), skip for lines above the header, or "
-                "delim if the separator is wrong."
+                "the source's options: header (true or false), skip for lines above the header, "
+                "or delim if the separator is wrong."
             )
 
     def _require_whole_rows(self) -> None:

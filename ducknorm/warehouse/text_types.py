@@ -194,8 +194,7 @@ class TextTypes:
         )
         return (
             f"{self.label}: column {column!r} looks numeric, but has "
-            f"{counted(count['all'] - count[mark], 'value')} "
-            f"such as {example!r} that cannot be read as a number. Mend the file; or, in the "
-            "source's options, set nullstr "
-            "if that marks a missing value; or list the column under keep if it is text."
+            f"{counted(count['all'] - count[mark], 'value')} such as {example!r} that cannot be "
+            "read as a number. Mend the file; or, in the source's options, set nullstr if that "
+            "marks a missing value; or list the column under keep if it is text."
         )
