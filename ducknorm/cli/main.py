@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import io
 import os
 import sys
 from enum import StrEnum
@@ -243,9 +244,11 @@ def schema() -> None:
 
 def main() -> None:
     process.prepare()
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # its idle threads spin on the cores that ours need
+    # Its idle threads spin on the cores that ours need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):  # a scheduler's locale may have no R² or arrows
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     code = 0
     try:
         app()

@@ -254,9 +254,8 @@ class Run:
             tags[MODEL_RUN] = self.earlier.model_run
             self.outcome.model_uri = self.earlier.model_uri
         else:
-            self.outcome.model_uri = recorder.model(
-                fit_json
-            )  # before the metrics, or MLflow links each one to it
+            # Before the metrics, or MLflow links each one to it.
+            self.outcome.model_uri = recorder.model(fit_json)
         if status == "published":
             tags[history.OUTPUT_DIGEST] = self.output.fingerprint(staged=True)
         recorder.log(tags=tags)

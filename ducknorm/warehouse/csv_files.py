@@ -18,8 +18,9 @@ _SHAPE = ("header", "names", "null_padding", "union_by_name")
 _ALIASES = {"sep": "delim", "delimiter": "delim", "decimal": "decimal_separator"}
 _SEARCHED_ROWS = 100
 _REMEDY = (
-    "Mend that line, or set the source's options: encoding (utf-8, utf-16 or latin-1) if it is not "
-    "UTF-8, delim for the separator, or skip for lines above the header."
+    "Look for an unclosed quote, or a mix of LF and CRLF line ends. Or set the source's options: "
+    "encoding (utf-8, utf-16 or latin-1) if it is not UTF-8, delim for the separator, or skip for "
+    "lines above the header."
 )
 
 

@@ -159,3 +159,9 @@ def test_the_report_and_the_mlflow_pages_in_a_browser(project):
         ui.terminate()
         ui.communicate(timeout=60)
     assert ui.returncode == 0 and not project.processes()
+
+
+def test_an_ascii_locale_gets_the_whole_output(fresh):
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    stdout, stderr = fresh.start("run", fresh.path, env=ascii_only).communicate(timeout=240)
+    assert "R²" in stdout and "Published" in stdout, stderr
