@@ -14,9 +14,8 @@ def preview(config: Config) -> dict[str, Any]:
     plan = make_plan(reading.recipe, reading.planning_sample(), config.settings.evaluate.model)
     sample = reading.learned_sample()
     fit = fit_batch(plan.recipe, sample.batch, sample.grouping)
-    whole = (
-        sample.rows == reading.survey.learned.seen
-    )  # a sample makes sparse columns look constant
+    # A sample makes sparse columns look constant.
+    whole = sample.rows == reading.survey.learned.seen
     types = dict(reading.snapshot.types)
     if reading.recipe.target is not None and reading.recipe.target_spec:
         types[target_output(reading.recipe.target)] = "DOUBLE"

@@ -41,7 +41,7 @@ def log_methods(
 ) -> None:
     keys = key_names(methods)
     params = {f"method.{keys[column]}": method for column, method in methods.items()}
-    recorder.log(params, {"rows": rows} | (scores.metrics() if scores else {}))
+    recorder.log(params, (scores.metrics() if scores else {}) | {"rows": rows})
 
 
 def log_findings(recorder: Recorder, outcome: Outcome, record: dict[str, Any]) -> None:

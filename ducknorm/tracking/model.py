@@ -40,10 +40,8 @@ def _copy_maths(folder: Path) -> Path:
         for path in sorted(root.rglob("*.py"))
     }
     sources[Path("served.py")] = Path(__file__).with_name("served.py").read_text(encoding="utf-8")
-    package = (
-        folder
-        / f"ducknorm_model_{hashlib.sha256(''.join(sources.values()).encode()).hexdigest()[:12]}"
-    )
+    digest = hashlib.sha256("".join(sources.values()).encode()).hexdigest()
+    package = folder / f"ducknorm_model_{digest[:12]}"
     for relative, source in sources.items():
         (package / relative).parent.mkdir(parents=True, exist_ok=True)
         (package / relative).write_text(

@@ -63,7 +63,8 @@ class Scores:
         return bool(agreed or abs(self.gain) > self.noise)
 
     def metrics(self) -> dict[str, float]:
-        means = {"r2_before": self.before, "r2_after": self.after, "r2_gain": self.gain}
+        # MLflow's compare page plots the first.
+        means = {"r2_after": self.after, "r2_before": self.before, "r2_gain": self.gain}
         return (
             means
             | {f"r2_{key}_std": sd for key, sd in self.spreads.items()}
