@@ -13,7 +13,7 @@ from ducknorm.transforms.sketch import Sketch, sketch_layers
 KNOTS = 2048
 GROUP_KNOTS = 160_000  # shared by the groups of one column
 FEWEST_KNOTS = 16
-_GROUP_SLACK = 512
+_SHARED_SLACK, _LEAST_SLACK = 50_000, 512  # points that a sketch holds beyond its knots
 
 
 @dataclass(frozen=True)
@@ -154,10 +154,10 @@ class Summary:
 
     def _sketch_sizes(self) -> Ints:
         knots = self.knot_budget()
-        # A batch has few rows of each group, so roomy sketches would be merged unthinned, at
-        # many times the cost of sorting the rows.
-        room = 4 * knots if self.groups == 1 else np.minimum(4 * knots, knots + _GROUP_SLACK)
-        return np.minimum(room, self.needs.points)
+        # A batch has few rows of each of many groups, so roomy sketches would be merged unthinned,
+        # at many times the cost of sorting the rows.
+        slack = max(_SHARED_SLACK // self.groups, _LEAST_SLACK)
+        return np.minimum(np.minimum(4 * knots, knots + slack), self.needs.points)
 
 
 @dataclass(frozen=True)
