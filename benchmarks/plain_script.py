@@ -35,6 +35,8 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import QuantileTransformer
 
+from ducknorm.flows.housekeeping import flush_records
+
 step = task(cache_policy=NO_CACHE) if TUNED else task
 
 MODEL_CODE = """
@@ -130,6 +132,7 @@ if TUNED:
         while not server_is_up():
             time.sleep(0.1)
         plain()
+        flush_records()  # or they are retried for a minute against a server that has gone
     finally:
         server.terminate()
         server.wait()
