@@ -99,8 +99,9 @@ def _chain(chain: Chain, column: str, x: str, steps: Steps, policy: Policy, inve
         policy.out_of_range, f"CASE WHEN {low} = {high} THEN {low} ELSE {x} END"
     )
     y = steps.let(
-        f"CASE WHEN {x} BETWEEN {low} AND {high} AND {x} > {floor} THEN {x} WHEN {x} IS NULL THEN "
-        f"NULL WHEN {x} <= {floor} OR isinf({x}) THEN {invalid} ELSE {outside} END"
+        f"CASE WHEN {x} BETWEEN {low} AND {high} AND {x} > {floor} THEN {x} "
+        f"WHEN {x} IS NULL THEN NULL "
+        f"WHEN {x} <= {floor} OR isinf({x}) THEN {invalid} ELSE {outside} END"
     )
     if not chain.count[steps.series].any():
         return y

@@ -30,8 +30,9 @@ class Log(Map):
         zero = f"(ln({floor}) - 1)"
         if inverse:
             return (
-                f"CASE WHEN {x} >= ln({floor}) THEN exp({x}) WHEN {x} >= {zero} THEN ({x} - "
-                f"{zero}) * {floor} ELSE {floor} - exp({zero} - {x} + ln({floor})) END"
+                f"CASE WHEN {x} >= ln({floor}) THEN exp({x}) "
+                f"WHEN {x} >= {zero} THEN ({x} - {zero}) * {floor} "
+                f"ELSE {floor} - exp({zero} - {x} + ln({floor})) END"
             )
         return (
             f"CASE WHEN {x} >= {floor} THEN ln({x}) WHEN {x} >= 0 THEN {zero} + {x} / {floor} "

@@ -44,8 +44,9 @@ class Power(Map):
             return f"{bend(u)} + ({x} - {u}) * exp({k} * {u})"
         edge = steps.let(f"CASE WHEN {x} < 0 THEN {start} ELSE {stop} END")
         return (
-            f"CASE WHEN abs({x}) > abs({bend(edge)}) THEN {edge} + ({x} - {bend(edge)}) / exp({k} "
-            f"* {edge}) WHEN {k} = 0 THEN {x} ELSE ln(1 + {k} * {x}) / {k} END"
+            f"CASE WHEN abs({x}) > abs({bend(edge)}) "
+            f"THEN {edge} + ({x} - {bend(edge)}) / exp({k} * {edge}) "
+            f"WHEN {k} = 0 THEN {x} ELSE ln(1 + {k} * {x}) / {k} END"
         )
 
     def describe(self, series: int) -> dict[str, float]:

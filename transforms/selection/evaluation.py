@@ -74,12 +74,14 @@ class Scores:
     def to_json(self) -> dict[str, Any]:
         figures = {key.removeprefix("r2_"): value for key, value in self.metrics().items()}
         folds = {"before_folds": list(self.before_folds), "after_folds": list(self.after_folds)}
-        return (
-            figures
-            | folds
-            | {"noise": self.noise, "clear": self.is_clear}
-            | {"basis": self.basis(), "verdict": self.verdict()}
-        )
+        return {
+            **figures,
+            **folds,
+            "noise": self.noise,
+            "clear": self.is_clear,
+            "basis": self.basis(),
+            "verdict": self.verdict(),
+        }
 
     def basis(self) -> str:
         return f"{self.model}, {len(self.after_folds)} {self.scheme} folds, {self.rows:,} rows"
