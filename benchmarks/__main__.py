@@ -6,7 +6,7 @@ import warnings
 from importlib import import_module
 from pathlib import Path
 
-from ducknorm import process
+from ducknorm.runtime import environment
 
 MODULES = {
     "quantile": "kernels",
@@ -29,7 +29,7 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", help=", ".join(MODULES))
     parser.add_argument("--large", action="store_true", help="20M and 100M rows, and 50 kills")
     arguments = parser.parse_args()
-    process.prepare()
+    environment.prepare()
     warnings.simplefilter("ignore")
     for name in arguments.names or MODULES:
         with tempfile.TemporaryDirectory() as folder:

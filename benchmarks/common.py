@@ -13,8 +13,8 @@ import duckdb
 import numpy as np
 import psutil
 
-from ducknorm import process
 from ducknorm.config import yaml_text
+from ducknorm.runtime import environment
 
 
 def side_by_side(*works, budget=1.0):
@@ -107,7 +107,7 @@ def measure(*arguments, cwd=None, env=None, python=sys.executable):
         child = psutil.Popen(
             [python, *map(str, arguments)],
             cwd=cwd,
-            env=os.environ | process.PRIVATE | (env or {}),
+            env=os.environ | environment.PRIVATE | (env or {}),
             stdout=stdout,
             stderr=stderr,
         )

@@ -18,12 +18,12 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.common import table
 from ducknorm import TableNormalizer
-from ducknorm.transforms.batch import Batch
-from ducknorm.transforms.drift import measure_drift, reference_of
+from ducknorm.transforms.evaluation.folds import SAMPLE_ROWS, Sample
+from ducknorm.transforms.evaluation.scores import evaluate
+from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.recipe import Recipe
-from ducknorm.transforms.selection.evaluation import evaluate
-from ducknorm.transforms.selection.sample import SAMPLE_ROWS, Sample
 from ducknorm.transforms.spec import Spec
+from ducknorm.transforms.summaries.drift import measure_drift, reference_of
 
 SEEDS = range(5)
 OURS = {"auto": ("auto", None), "auto + target": ("auto", "auto"), "monotone": ("monotone", None)}

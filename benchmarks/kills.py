@@ -18,7 +18,7 @@ from mlflow import MlflowClient
 
 import ducknorm
 from benchmarks.common import features_query, full_run, pipeline, table, warehouse
-from ducknorm.state import State
+from ducknorm.runtime.state import State
 
 ROWS = 1_000_000
 

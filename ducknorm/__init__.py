@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ducknorm.api import run
+    from ducknorm.errors import DucknormError, DucknormWarning, InputError
     from ducknorm.normalizer import TableNormalizer
-    from ducknorm.transforms.errors import DucknormError, DucknormWarning, InputError
 
 __version__ = "0.1.0"
 __all__ = ["DucknormError", "DucknormWarning", "InputError", "TableNormalizer", "run"]
@@ -21,4 +21,4 @@ _HOMES = {"run": "api", "TableNormalizer": "normalizer"}
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'ducknorm' has no attribute {name!r}")
-    return getattr(import_module(f"ducknorm.{_HOMES.get(name, 'transforms.errors')}"), name)
+    return getattr(import_module(f"ducknorm.{_HOMES.get(name, 'errors')}"), name)

@@ -8,11 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ducknorm import process
 from ducknorm.flows.session import session
-from ducknorm.outcome import Summary
 from ducknorm.pipeline.asking import run_request
 from ducknorm.pipeline.request import Request
+from ducknorm.result import Summary
+from ducknorm.runtime import environment
 
 
 def run(
@@ -29,7 +29,7 @@ def run(
     A run that fails its checks returns with the status `rejected`. Bad config or data raises
     `InputError`, and any other failure `DucknormError`. Inside a Prefect flow this is a subflow.
     """
-    with process.borrowed():
+    with environment.borrowed():
         request = run_request(
             Path(config), dict(overrides or {}), from_run, publish, rechoose, force
         )

@@ -12,19 +12,19 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils._set_output import _get_output_config
 
 from ducknorm import normalizer_inputs as inputs
-from ducknorm.transforms import saved
-from ducknorm.transforms.applying import apply_to_frame, checked_apply, warn
-from ducknorm.transforms.batch import Batch
+from ducknorm.errors import InputError
+from ducknorm.transforms import serialize
 from ducknorm.transforms.describe import describe_all
-from ducknorm.transforms.errors import InputError
-from ducknorm.transforms.fit import TableFit
+from ducknorm.transforms.evaluation.models import Model, named_model
+from ducknorm.transforms.evaluation.target import back_transform
+from ducknorm.transforms.fit_table import Learned, Settings, learn
 from ducknorm.transforms.frames import Frame, NumpyFrame, as_frame
-from ducknorm.transforms.learning import Learned, Settings, learn
+from ducknorm.transforms.frames.apply import apply_to_frame, checked_apply, warn
+from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.recipe import OnInvalid, OutOfRange, Policy
-from ducknorm.transforms.selection.models import Model, named_model
-from ducknorm.transforms.selection.target import back_transform
 from ducknorm.transforms.spec import Spec
-from ducknorm.transforms.sql import relation_sql, to_sql
+from ducknorm.transforms.sql.export import relation_sql, to_sql
+from ducknorm.transforms.table_fit import TableFit
 
 
 class TableNormalizer(TransformerMixin, BaseEstimator):
@@ -112,12 +112,12 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         return to_sql(self._fitted, relation_sql(table), inverse, columns)
 
     def save(self, path: str | PathLike[str]) -> None:
-        Path(path).write_text(saved.dumps(self._fitted), encoding="utf-8")
+        Path(path).write_text(serialize.dumps(self._fitted), encoding="utf-8")
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Open a fit from `save` or `ducknorm export`. Its parameters pin the fitted methods."""
-        fit = saved.loads(Path(path).read_bytes(), str(path))
+        fit = serialize.loads(Path(path).read_bytes(), str(path))
         methods = {name: fit.places[name][0].spec.written() for name in fit.columns}
         normalizer = cls(
             "none",

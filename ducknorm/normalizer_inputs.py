@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils import check_array
 
-from ducknorm.transforms.applying import warn
-from ducknorm.transforms.errors import InputError, listed
+from ducknorm.errors import InputError, listed
 from ducknorm.transforms.frames import Frame, NumpyFrame, as_frame
-from ducknorm.transforms.jit import Bools, Floats
+from ducknorm.transforms.frames.apply import warn
+from ducknorm.transforms.kernels.jit import Bools, Floats
 
 
 def names(value: Any) -> list[str]:

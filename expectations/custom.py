@@ -16,7 +16,7 @@ from great_expectations.expectations.metrics import (
 
 from ducknorm.expectations import statistics
 from ducknorm.transforms.distributions import Distribution
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.kernels.jit import Floats
 
 
 def _measured(column: Any, statistic: Callable[[Floats], float]) -> dict[str, Any]:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ducknorm.transforms.fit import TableFit
-from ducknorm.transforms.jit import Floats
-from ducknorm.transforms.selection.evaluation import Scores
-from ducknorm.transforms.summary import Summary
+from ducknorm.transforms.evaluation.scores import Scores
+from ducknorm.transforms.kernels.jit import Floats
+from ducknorm.transforms.summaries.summary import Summary
+from ducknorm.transforms.table_fit import TableFit
 from ducknorm.transforms.tally import Tally
 
 

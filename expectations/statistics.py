@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from ducknorm.transforms.distributions import Distribution
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.kernels.jit import Floats
 
 P_VALUE_TESTS = ("shapiro", "anderson", "dagostino")
 SHAPE_TESTS = ("skew", "kurtosis")

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ducknorm import process
 from ducknorm.config.config import Config
-from ducknorm.transforms.errors import DucknormError, InputError
-from ducknorm.transforms.runs import thread_count
+from ducknorm.errors import DucknormError, InputError
+from ducknorm.runtime import environment
+from ducknorm.transforms.kernels.threads import thread_count
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def dask_client(config: Config) -> Iterator[Any]:
     except ImportError:
         message = 'this needs the dask extra. In ducknorm\'s folder, run pip install ".[dask]".'
         raise InputError(config.problem(message, "dask")) from None
-    process.hush()  # importing Dask set its loggers up
+    environment.hush()  # importing Dask set its loggers up
     if address.lower() == "local":
         runner = DaskTaskRunner(cluster_kwargs=_local_cluster(config))
     else:

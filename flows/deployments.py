@@ -18,10 +18,10 @@ from prefect.types.entrypoint import EntrypointType
 
 from ducknorm.config.load import load
 from ducknorm.config.schema import Schedule
+from ducknorm.errors import InputError
 from ducknorm.flows.housekeeping import close_abandoned
 from ducknorm.flows.scheduled import scheduled
-from ducknorm.servers.child import exit_with_descendants, stop_with_parent
-from ducknorm.transforms.errors import InputError
+from ducknorm.runtime.child import exit_with_descendants, stop_with_parent
 
 _POLL_SECONDS = 2
 

@@ -12,11 +12,11 @@ from threadpoolctl import threadpool_limits
 
 from ducknorm.flows.cluster import dask_client
 from ducknorm.flows.housekeeping import artifact_key, close_abandoned
-from ducknorm.outcome import Summary, failed_checks, headline
 from ducknorm.pipeline.faults import explained
 from ducknorm.pipeline.request import Request
 from ducknorm.pipeline.run import Run
 from ducknorm.report.markdown import markdown
+from ducknorm.result import Summary, failed_checks, headline
 
 R = TypeVar("R")
 

@@ -5,11 +5,11 @@ from typing import Any
 from prefect import flow, get_client
 from prefect.runtime import flow_run
 
-from ducknorm import process
 from ducknorm.config.load import load
 from ducknorm.flows.housekeeping import process_tag
-from ducknorm.outcome import Summary
 from ducknorm.pipeline.request import Request
+from ducknorm.result import Summary
+from ducknorm.runtime import environment
 
 
 @flow(name="ducknorm-run", persist_result=False)
@@ -34,7 +34,7 @@ def scheduled(
     request = Request(
         load(config, overrides), "run", overrides or {}, None, publish, rechoose, force
     )
-    with process.importing():
+    with environment.importing():
         from ducknorm.flows.normalize import perform
-    process.hush()
+    environment.hush()
     return perform(request)

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from ducknorm import process
 from ducknorm.config.variables import without_password
-from ducknorm.outcome import Summary
+from ducknorm.errors import DucknormError
 from ducknorm.pipeline.faults import explained
 from ducknorm.pipeline.request import Request, progress
-from ducknorm.servers.launch import start_prefect
-from ducknorm.state import State
-from ducknorm.transforms.errors import DucknormError
+from ducknorm.result import Summary
+from ducknorm.runtime import environment
+from ducknorm.runtime.servers import start_prefect
+from ducknorm.runtime.state import State
 
 
 def _run(request: Request) -> Summary:
@@ -41,14 +41,14 @@ def session(state: State, verbose: bool = False) -> Iterator[Callable[[Request],
         progress.get()("starting")
         has_api = _inside_a_flow() or os.environ.get("PREFECT_API_URL")
         server = None if has_api else held.enter_context(start_prefect(state))
-        with process.importing():
+        with environment.importing():
             from prefect import settings
 
             import ducknorm.flows.normalize  # noqa: F401
             from ducknorm.flows.housekeeping import flush_records
-        process.hush()
+        environment.hush()
         if not verbose and not _inside_a_flow():
-            held.enter_context(process.prefect_off_the_console())
+            held.enter_context(environment.prefect_off_the_console())
         updates: dict[Any, Any] = {settings.PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False}
         if server:
             server.wait("/api/health")

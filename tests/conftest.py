@@ -4,16 +4,16 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ducknorm import process
-from ducknorm.servers.launch import start_prefect
-from ducknorm.state import State
+from ducknorm.runtime import environment
+from ducknorm.runtime.servers import start_prefect
+from ducknorm.runtime.state import State
 from tests.project import Project
 
 for name in list(os.environ):
     if name.startswith(("PREFECT_", "MLFLOW_", "DUCKNORM_")):
         del os.environ[name]
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
-process.prepare()
+environment.prepare()
 
 settings.register_profile(
     "seeded",

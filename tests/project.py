@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 import ducknorm
 from ducknorm.config import yaml_text
-from ducknorm.state import State
+from ducknorm.runtime.state import State
 
 
 def houses(rows=600, seed=0):

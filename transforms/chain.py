@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ducknorm.transforms.jit import Floats, Ints, kernel
+from ducknorm.transforms.kernels.jit import Floats, Ints, kernel
+from ducknorm.transforms.kernels.segments import column_segments, over_segments
 from ducknorm.transforms.maps import KINDS, Map
 from ducknorm.transforms.maps.base import to_list
 from ducknorm.transforms.recipe import OutOfRange
-from ducknorm.transforms.runs import column_runs, over_runs
 
 INVALID, OUTSIDE, INVALID_EXAMPLE, OUTSIDE_EXAMPLE, _MISSING = range(5)
 _ACTIONS = {"extend": 0, "error": 0, "clip": 1, "missing": 2}
@@ -30,25 +30,25 @@ class Chain:
     def through(self, values: Floats, inverse: bool = False) -> Floats:
         """The bare maps, on one row of values (or one value) for each series."""
         out = np.array(values, float, order="C")
-        runs = column_runs(np.arange(len(out)), out.size // max(len(out), 1))
-        self.map_runs(out.reshape(-1), runs, inverse)
+        segments = column_segments(np.arange(len(out)), out.size // max(len(out), 1))
+        self.map_segments(out.reshape(-1), segments, inverse)
         return out
 
-    def map_runs(self, values: Floats, runs: Ints, inverse: bool = False) -> None:
+    def map_segments(self, values: Floats, segments: Ints, inverse: bool = False) -> None:
         for step in reversed(self.maps) if inverse else self.maps:
-            step.apply(values, runs, inverse)
+            step.apply(values, segments, inverse)
 
     def apply(
         self,
         source: Floats,
         out: Floats,
-        runs: Ints,
+        segments: Ints,
         inverse: bool,
         out_of_range: OutOfRange | None,
     ) -> tuple[Floats, Ints]:
-        """Map the runs of `source` into `out`, which may be the same. Invalid values become NaN.
+        """Map the segments of `source` into `out`, which may be the same. Invalid ones become NaN.
 
-        Returns a row of counts and examples for each piece of the runs, and the run of each.
+        Returns counts and examples for each piece of the segments, and the segment of each.
         `out_of_range` is None for values that are known to be valid and in range.
         """
 
@@ -56,15 +56,15 @@ class Chain:
             if source is not out:
                 _copy(source, out, part)
             if out_of_range is None:
-                self.map_runs(out, part, inverse)
+                self.map_segments(out, part, inverse)
                 return np.zeros((len(part), 5))
             tally = _screen(out, part, self.limits(inverse), _ACTIONS[out_of_range])
-            self.map_runs(out, part, inverse)
+            self.map_segments(out, part, inverse)
             if not _ACTIONS[out_of_range]:
                 _settle(out, part, tally)
             return tally
 
-        return over_runs(work, runs)
+        return over_segments(work, segments)
 
     def limits(self, inverse: bool) -> Floats:
         """For each series: the fitted range, and the floor of the domain."""
@@ -102,47 +102,50 @@ class Chain:
 
 
 @kernel
-def _copy(source: Floats, out: Floats, runs: Ints) -> None:
-    for r in range(len(runs)):
-        run, into = source[runs[r, 0] : runs[r, 1]], out[runs[r, 0] : runs[r, 1]]
-        for i in range(len(run)):
-            into[i] = run[i]
+def _copy(source: Floats, out: Floats, segments: Ints) -> None:
+    for r in range(len(segments)):
+        segment, into = (
+            source[segments[r, 0] : segments[r, 1]],
+            out[segments[r, 0] : segments[r, 1]],
+        )
+        for i in range(len(segment)):
+            into[i] = segment[i]
 
 
 @kernel
-def _screen(values: Floats, runs: Ints, limits: Floats, action: int) -> Floats:
-    tally = np.zeros((len(runs), 5))
-    for r in range(len(runs)):
-        run, row, series = values[runs[r, 0] : runs[r, 1]], tally[r], runs[r, 2]
+def _screen(values: Floats, segments: Ints, limits: Floats, action: int) -> Floats:
+    tally = np.zeros((len(segments), 5))
+    for r in range(len(segments)):
+        segment, row, series = values[segments[r, 0] : segments[r, 1]], tally[r], segments[r, 2]
         low, high, floor = limits[series, 0], limits[series, 1], limits[series, 2]
         strays = 0
-        for i in range(len(run)):
-            strays += (run[i] < low) | (run[i] > high) | (run[i] <= floor)
-        for i in range(len(run) if strays else 0):
-            value = run[i]
+        for i in range(len(segment)):
+            strays += (segment[i] < low) | (segment[i] > high) | (segment[i] <= floor)
+        for i in range(len(segment) if strays else 0):
+            value = segment[i]
             if value <= floor or value == np.inf:
-                row[INVALID], row[INVALID_EXAMPLE], run[i] = row[INVALID] + 1, value, np.nan
+                row[INVALID], row[INVALID_EXAMPLE], segment[i] = row[INVALID] + 1, value, np.nan
             elif value < low or value > high:
                 row[OUTSIDE] += 1
                 if abs(value) >= abs(row[OUTSIDE_EXAMPLE]):
                     row[OUTSIDE_EXAMPLE] = value
                 if action == 2:
-                    run[i] = np.nan
+                    segment[i] = np.nan
                 elif action == 1 or low == high:  # a column that was constant stays constant
-                    run[i] = min(max(value, low), high)
-            row[_MISSING] += run[i] != run[i]
+                    segment[i] = min(max(value, low), high)
+            row[_MISSING] += segment[i] != segment[i]
     return tally
 
 
 @kernel
-def _settle(values: Floats, runs: Ints, tally: Floats) -> None:
+def _settle(values: Floats, segments: Ints, tally: Floats) -> None:
     """Values so far out of range that their result is not a finite number are invalid too."""
-    for r in range(len(runs)):
-        run, row = values[runs[r, 0] : runs[r, 1]], tally[r]
+    for r in range(len(segments)):
+        segment, row = values[segments[r, 0] : segments[r, 1]], tally[r]
         lost = -row[_MISSING]
-        for i in range(len(run) if row[OUTSIDE] else 0):
-            if not abs(run[i]) < np.inf:
-                run[i], lost = np.nan, lost + 1
+        for i in range(len(segment) if row[OUTSIDE] else 0):
+            if not abs(segment[i]) < np.inf:
+                segment[i], lost = np.nan, lost + 1
         if lost > 0:
             row[INVALID], row[OUTSIDE] = row[INVALID] + lost, row[OUTSIDE] - lost
             row[INVALID_EXAMPLE] = row[OUTSIDE_EXAMPLE]

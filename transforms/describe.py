@@ -3,7 +3,7 @@
 from typing import Any
 
 from ducknorm.transforms.chain import Chain
-from ducknorm.transforms.fit import TableFit
+from ducknorm.transforms.table_fit import TableFit
 
 
 def describe(fit: TableFit, column: str) -> dict[str, Any]:

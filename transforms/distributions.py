@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ducknorm.transforms.errors import InputError, listed, suggest
-from ducknorm.transforms.jit import Floats
+from ducknorm.errors import InputError, listed, suggest
+from ducknorm.transforms.kernels.jit import Floats
 
 _SUPPORTS = {"norm": (-np.inf, np.inf), "uniform": (0.0, 1.0), "expon": (0.0, np.inf)}
 

@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from ducknorm.transforms import sql_text
-from ducknorm.transforms.errors import InputError, listed
-from ducknorm.transforms.jit import Ints
+from ducknorm.errors import InputError, listed
+from ducknorm.transforms.kernels.jit import Ints
+from ducknorm.transforms.sql import quoting
 
 MAX_GROUPS = 100_000
 MIN_GROUP_VALUES = 3
@@ -52,10 +52,10 @@ class Grouping:
         """The row's group, counting from 1, or NULL. Casting to an ENUM is a hash look-up."""
         parts = []
         for column, form in zip(self.columns, self.forms, strict=True):
-            text = _SQL_FORMS[form].format(x=sql_text.name(column))
+            text = _SQL_FORMS[form].format(x=quoting.name(column))
             parts.append(f"coalesce(length({text}) || ':' || {text}, '-')")
         members = ", ".join(
-            sql_text.text("".join("-" if part is None else f"{len(part)}:{part}" for part in key))
+            quoting.text("".join("-" if part is None else f"{len(part)}:{part}" for part in key))
             for key in self.keys
         )
         return f"enum_code(TRY_CAST({' || '.join(parts)} AS ENUM({members})))::BIGINT + 1"

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal, get_args
 
-from ducknorm.transforms.errors import InputError, listed, raise_all, suggest
+from ducknorm.errors import InputError, listed, raise_all, suggest
 from ducknorm.transforms.spec import Spec
 
 MAX_COLUMNS = 5_000

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 from pydantic import ValidationError, validate_call
 
-from ducknorm.transforms.errors import InputError, suggest
+from ducknorm.errors import InputError, suggest
 from ducknorm.transforms.methods import METHODS
 from ducknorm.transforms.methods.base import Method, Promise, Stage
-from ducknorm.transforms.summary import Needs
+from ducknorm.transforms.summaries.summary import Needs
 
 MAX_STEPS = 16
 

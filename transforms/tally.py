@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from ducknorm.errors import counted, listed, raise_all
 from ducknorm.transforms import chain
-from ducknorm.transforms.errors import counted, listed, raise_all
-from ducknorm.transforms.jit import Bools, Floats, Ints
+from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
 
 if TYPE_CHECKING:
-    from ducknorm.transforms.fit import TableFit
+    from ducknorm.transforms.table_fit import TableFit
 
 _VARIED = 4
 

@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
-from ducknorm import __version__, process
+from ducknorm import __version__
 from ducknorm.cli.terminal import Terminal
+from ducknorm.runtime import environment
 
 app = typer.Typer(
     help="Normalize DuckDB table columns, check the result, and record whether it helped.",
@@ -87,7 +88,7 @@ def init(
     """Write a commented, working YAML from the data."""
     with Terminal(False, debug) as terminal:
         from ducknorm.cli.views import show_starter
-        from ducknorm.pipeline.starter import write_starter
+        from ducknorm.commands.init import write_starter
 
         show_starter(terminal, write_starter(data, table, target, output))
 
@@ -102,7 +103,7 @@ def plan(
         from ducknorm.cli.views import show_plan
 
         with loaded(config, assignments) as pipeline:
-            from ducknorm.pipeline.preview import preview
+            from ducknorm.commands.plan import preview
 
             show_plan(terminal, preview(pipeline))
 
@@ -165,7 +166,7 @@ def compare(
     with Terminal(json, debug) as terminal:
         from ducknorm.cli.running import loaded
         from ducknorm.cli.views import show_leaderboard
-        from ducknorm.transforms.selection.models import named_model
+        from ducknorm.transforms.evaluation.models import named_model
 
         asked = [
             named_model(name.strip(), "--model")
@@ -173,11 +174,11 @@ def compare(
             for name in names.split(",")
         ]
         with loaded(config, assignments) as pipeline:
-            with process.importing():
-                from ducknorm.pipeline import comparing
-            process.hush()
+            with environment.importing():
+                from ducknorm.commands import compare
+            environment.hush()
             show_leaderboard(
-                terminal, comparing.compare(pipeline, list(dict.fromkeys(asked))), config
+                terminal, compare.compare(pipeline, list(dict.fromkeys(asked))), config
             )
 
 
@@ -195,9 +196,9 @@ def export(
         from ducknorm.cli.running import loaded
 
         with loaded(config) as pipeline:
-            with process.importing():
-                from ducknorm.pipeline import exporting
-            terminal.raw(exporting.export(pipeline, form, version, inverse, source))
+            with environment.importing():
+                from ducknorm.commands import export
+            terminal.raw(export.export(pipeline, form, version, inverse, source))
 
 
 @app.command()
@@ -243,7 +244,7 @@ def schema() -> None:
 
 
 def main() -> None:
-    process.prepare()
+    environment.prepare()
     # Its idle threads spin on the cores that ours need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):  # a scheduler's locale may have no R² or arrows

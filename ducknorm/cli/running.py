@@ -11,11 +11,11 @@ from ducknorm.cli.terminal import Terminal
 from ducknorm.cli.views import show_summary
 from ducknorm.config.config import Config
 from ducknorm.config.load import load, parse_overrides
+from ducknorm.errors import DucknormError
 from ducknorm.flows.session import session
 from ducknorm.pipeline.asking import run_request
 from ducknorm.pipeline.faults import explained
 from ducknorm.pipeline.request import Request
-from ducknorm.transforms.errors import DucknormError
 
 CHECKS_FAILED = 1
 

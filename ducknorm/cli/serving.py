@@ -8,17 +8,16 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ducknorm import process
 from ducknorm.cli.terminal import Terminal
 from ducknorm.config.config import Config
 from ducknorm.config.load import load
 from ducknorm.config.variables import without_password
+from ducknorm.errors import InputError, listed, raise_all
 from ducknorm.flows.session import require_api
 from ducknorm.pipeline.faults import explained
-from ducknorm.servers import launch
-from ducknorm.servers.child import Child, Server
-from ducknorm.state import State
-from ducknorm.transforms.errors import InputError, listed, raise_all
+from ducknorm.runtime import environment, servers
+from ducknorm.runtime.child import Child, Server
+from ducknorm.runtime.state import State
 
 
 def ui(terminal: Terminal, path: Path, port: int | None, browser: bool) -> None:
@@ -43,7 +42,9 @@ def serve(
             lines = [f"Prefect: {without_password(api).rstrip('/').removesuffix('/api')}"]
         else:
             server = held.enter_context(
-                launch.start_prefect(state, True, launch.ports(prefect_port, launch.PREFECT_PORT))
+                servers.start_prefect(
+                    state, True, servers.ports(prefect_port, servers.PREFECT_PORT)
+                )
             )
             environment |= {
                 "PREFECT_HOME": str(state.prefect_home),
@@ -96,26 +97,26 @@ def _mlflow(
 ) -> tuple[list[Child], list[str]]:
     """A UI for each state folder, unless a team's server has one, and a link for each pipeline."""
     remote = os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
-    servers: dict[State, Server] = {}
+    uis: dict[State, Server] = {}
     for config in [] if remote else configs:
-        if config.state not in servers:
-            ports = launch.ports(None if servers else port, launch.MLFLOW_PORT)
-            servers[config.state] = held.enter_context(launch.start_mlflow(config.state, ports))
-    with process.importing():
+        if config.state not in uis:
+            ports = servers.ports(None if uis else port, servers.MLFLOW_PORT)
+            uis[config.state] = held.enter_context(servers.start_mlflow(config.state, ports))
+    with environment.importing():
         from ducknorm.tracking.store import Store
-    process.hush()
+    environment.hush()
     links = []
     for config in configs:
         with explained(config):
             store = Store(config.state, config.name)
             links.append(
-                launch.runs_link(
-                    store.uri if remote else servers[config.state].url, store.experiment()
+                servers.runs_link(
+                    store.uri if remote else uis[config.state].url, store.experiment()
                 )
             )
-    for server in servers.values():
+    for server in uis.values():
         server.wait("/health")
-    return list(servers.values()), links
+    return list(uis.values()), links
 
 
 def _when(config: Config) -> str:

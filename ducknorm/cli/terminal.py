@@ -13,8 +13,8 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from ducknorm.errors import DucknormError
 from ducknorm.pipeline.request import progress
-from ducknorm.transforms.errors import DucknormError
 
 _QUIET_SECONDS = 10
 _INTERRUPTED = 130

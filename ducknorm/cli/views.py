@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ducknorm.cli.terminal import Terminal
-from ducknorm.outcome import Summary, checks_line, failed_checks, headline, shape_change
+from ducknorm.result import Summary, checks_line, failed_checks, headline, shape_change
 
 _MOST_ROWS = 40
 _STYLES = {

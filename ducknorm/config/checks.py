@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from ducknorm.config.base import OneOrMany, Section, Word
-from ducknorm.transforms.errors import suggest
+from ducknorm.errors import suggest
 
 Severity = Literal["error", "warning"]
 NormalityTest = Literal["shapiro", "anderson", "dagostino", "skew", "kurtosis"]

@@ -12,9 +12,9 @@ from typing import Any
 from ducknorm.config import yaml_text
 from ducknorm.config.schema import UNFIT_FOR_A_NAME, Output, Settings
 from ducknorm.config.variables import Variables
-from ducknorm.state import State
-from ducknorm.transforms.sql import split_table_name
-from ducknorm.transforms.sql_text import shown_name
+from ducknorm.runtime.state import State
+from ducknorm.transforms.sql.export import split_table_name
+from ducknorm.transforms.sql.quoting import shown_name
 
 _LEARNING = (
     "target",

@@ -11,7 +11,7 @@ from ducknorm.config import yaml_text
 from ducknorm.config.config import Config, Origin
 from ducknorm.config.schema import Settings
 from ducknorm.config.variables import Variables
-from ducknorm.transforms.errors import InputError, raise_all, suggest
+from ducknorm.errors import InputError, raise_all, suggest
 
 
 def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:

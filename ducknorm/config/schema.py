@@ -16,9 +16,9 @@ from pydantic import (
 
 from ducknorm.config.base import OneOrMany, Section, Word
 from ducknorm.config.checks import CheckEntry
-from ducknorm.transforms.errors import suggest
+from ducknorm.errors import suggest
+from ducknorm.transforms.evaluation.models import Model
 from ducknorm.transforms.recipe import OnInvalid, OutOfRange, Policy
-from ducknorm.transforms.selection.models import Model
 from ducknorm.transforms.spec import Spec
 
 UNFIT_FOR_A_NAME = re.compile(r"[^\w .+()-]|^[. ]")

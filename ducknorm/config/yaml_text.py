@@ -6,7 +6,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from ducknorm.transforms.errors import InputError
+from ducknorm.errors import InputError
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import duckdb
 
-from ducknorm.transforms.errors import InputError
-from ducknorm.transforms.sql_text import file_literal
+from ducknorm.errors import InputError
+from ducknorm.transforms.sql.quoting import file_literal
 
 CAVEAT = (
     "The data is I-Cheng Yeh's concrete compressive strength (UCI, CC BY 4.0). It is a favourable "

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from ducknorm import process
 from ducknorm.config import yaml_text
 from ducknorm.config.config import Config
 from ducknorm.config.load import load, load_text
+from ducknorm.errors import InputError
 from ducknorm.pipeline.request import Request
-from ducknorm.state import State
-from ducknorm.transforms.errors import InputError
+from ducknorm.runtime import environment
+from ducknorm.runtime.state import State
 from ducknorm.warehouse.files import is_data_file
 from ducknorm.warehouse.source import require_files
 
@@ -78,7 +78,7 @@ def _logged_config(path: Path | None, run_id: str, overrides: dict[str, Any]) ->
     from ducknorm.tracking import store
     from ducknorm.tracking.recorder import COMMAND, CONFIG_PATH
 
-    process.hush()
+    environment.hush()
     state = State.beside((path or Path("_")).absolute())
     client = (
         store.connect(state) if state.mlflow_database.exists() or not state.tracks_locally else None

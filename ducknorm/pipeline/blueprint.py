@@ -6,20 +6,20 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from ducknorm.config.config import Config
-from ducknorm.pipeline.engine import Engine
-from ducknorm.transforms.applying import match_columns, match_groups
-from ducknorm.transforms.errors import InputError, listed, raise_all
-from ducknorm.transforms.fit import TableFit
+from ducknorm.engines.local import Engine
+from ducknorm.errors import InputError, listed, raise_all
+from ducknorm.transforms.evaluation.folds import sample_size
+from ducknorm.transforms.fit_table import numeric_text_warning
+from ducknorm.transforms.frames.apply import match_columns, match_groups
 from ducknorm.transforms.frames.numbers import EXACT
 from ducknorm.transforms.groups import MAX_GROUPS, Grouping
-from ducknorm.transforms.learning import numeric_text_warning
 from ducknorm.transforms.recipe import Names, Recipe, assign_methods, shifted, target_output
-from ducknorm.transforms.reservoir import Draw
-from ducknorm.transforms.selection.sample import sample_size
-from ducknorm.transforms.sql_text import as_double, name
-from ducknorm.warehouse import numbers
+from ducknorm.transforms.sql.quoting import as_double, name
+from ducknorm.transforms.summaries.reservoir import Draw
+from ducknorm.transforms.table_fit import TableFit
+from ducknorm.warehouse import precision
+from ducknorm.warehouse.batches import Layout
 from ducknorm.warehouse.connection import Connection
-from ducknorm.warehouse.reading import Layout
 from ducknorm.warehouse.source import Snapshot
 
 _SCORED_GROUPS = 200
@@ -185,7 +185,7 @@ def _without_classes(
     if target is None or snapshot.kinds[target] in ("number", "integer"):
         return recipe, []
     if snapshot.kinds[target] == "text" and engine.call(
-        numbers.numeric_texts, snapshot.relation, [target]
+        precision.numeric_texts, snapshot.relation, [target]
     ):
         return recipe, []
     cause = f"the target {target!r} holds {snapshot.kinds[target]} values, not numbers"
@@ -205,10 +205,10 @@ def _sorts_as_time(connection: Connection, relation: str, column: str) -> bool:
     return bool(connection.execute(f"SELECT {iso} FROM {relation}").fetchall()[0][0])
 
 
-def _extents(snapshot: Snapshot, engine: Engine, columns: list[str]) -> dict[str, numbers.Extent]:
+def _extents(snapshot: Snapshot, engine: Engine, columns: list[str]) -> dict[str, precision.Extent]:
     texts = [column for column in columns if snapshot.kinds[column] == "text"]
     return engine.call(
-        numbers.extents, snapshot.relation, {c: snapshot.types[c] for c in columns}, texts
+        precision.extents, snapshot.relation, {c: snapshot.types[c] for c in columns}, texts
     )
 
 
@@ -217,7 +217,7 @@ def _readers(
     engine: Engine,
     columns: list[str],
     offsets: Mapping[str, int],
-    extents: Mapping[str, numbers.Extent],
+    extents: Mapping[str, precision.Extent],
 ) -> tuple[str, ...]:
     """SQL that reads each column as a DOUBLE, and is known to merge no two values."""
     texts = [column for column in columns if snapshot.kinds[column] == "text"]
@@ -230,7 +230,7 @@ def _readers(
         if extent.reach + abs(extent.offset - offsets.get(column, 0)) > EXACT
     }
     if doubtful:
-        engine.call(numbers.require_distinct, snapshot.relation, doubtful, texts)
+        engine.call(precision.require_distinct, snapshot.relation, doubtful, texts)
     return tuple(readers.values())
 
 
@@ -260,5 +260,5 @@ def _numeric_text(
         column for column, kind in snapshot.kinds.items() if kind == "text" and column not in used
     ]
     return numeric_text_warning(
-        engine.call(numbers.numeric_texts, snapshot.relation, texts) if texts else []
+        engine.call(precision.numeric_texts, snapshot.relation, texts) if texts else []
     )

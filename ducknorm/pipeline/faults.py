@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ducknorm.config.config import Config
-from ducknorm.transforms.errors import DucknormError, InputError
+from ducknorm.errors import DucknormError, InputError
 from ducknorm.warehouse.connection import is_disk_full
 
 

@@ -11,10 +11,10 @@ from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 
 from ducknorm.config.config import Config
+from ducknorm.errors import DucknormError, InputError
 from ducknorm.pipeline.request import Request
 from ducknorm.tracking.store import MODEL_RUN, Store, if_present
-from ducknorm.transforms.errors import DucknormError, InputError
-from ducknorm.transforms.fit import TableFit
+from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse.outputs import Output, Stamp
 
 CONFIG_DIGEST, LEARNING_DIGEST, SOURCE_DIGEST, OUTPUT_DIGEST = (

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ducknorm.expectations import derived
-from ducknorm.expectations.all_rows import judge_all_rows
-from ducknorm.expectations.configured import Configured
+from ducknorm.engines.local import Engine
+from ducknorm.engines.passes import Staged
+from ducknorm.expectations import builtin_checks
 from ducknorm.expectations.evidence import Evidence, Side
+from ducknorm.expectations.gx_runner import Validator
 from ducknorm.expectations.statistics import SHAPE_TESTS, normality
-from ducknorm.expectations.validator import Validator
-from ducknorm.outcome import Check
-from ducknorm.pipeline.engine import Engine
-from ducknorm.pipeline.passes import Staged
+from ducknorm.expectations.user_checks import Configured
+from ducknorm.expectations.whole_table import judge_all_rows
 from ducknorm.pipeline.reading import Reading
-from ducknorm.transforms.fit import TableFit
-from ducknorm.transforms.selection.evaluation import Scores
+from ducknorm.result import Check
+from ducknorm.transforms.evaluation.scores import Scores
+from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse.catalog import value_counts
 
 
@@ -69,12 +69,12 @@ def judge(
 ) -> Verdict:
     with Validator(pipeline) as validator:
         checks = validator.judge_facts(
-            "exact", [*derived.fact_gates(evidence), *configured.r2_gates(evidence)]
+            "exact", [*builtin_checks.fact_gates(evidence), *configured.r2_gates(evidence)]
         )
-        gates = [*derived.sample_gates(evidence), *configured.sample_gates()]
+        gates = [*builtin_checks.sample_gates(evidence), *configured.sample_gates()]
         checks += validator.judge("sampled", evidence.frame(evidence.after), gates)
         shapes = [
-            derived.normality_report(validator, evidence, f"normality {when}", side)
+            builtin_checks.normality_report(validator, evidence, f"normality {when}", side)
             for when, side in (("before", evidence.before), ("after", evidence.after))
         ]
         record = validator.record()

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ducknorm.pipeline import passes
-from ducknorm.pipeline.engine import Engine
+from ducknorm.engines import passes
+from ducknorm.engines.local import Engine
+from ducknorm.errors import InputError, listed
 from ducknorm.pipeline.reading import Reading
-from ducknorm.transforms.drift import measure_drift, reference_of
-from ducknorm.transforms.errors import InputError, listed
-from ducknorm.transforms.fit import TableFit
-from ducknorm.transforms.fitting import Fitter
-from ducknorm.transforms.selection.evaluation import Scores, evaluate
+from ducknorm.transforms.evaluation.scores import Scores, evaluate
+from ducknorm.transforms.fitter import Fitter
 from ducknorm.transforms.selection.planner import Plan, kept_choices, make_plan
 from ducknorm.transforms.spec import Spec
+from ducknorm.transforms.summaries.drift import measure_drift, reference_of
+from ducknorm.transforms.table_fit import TableFit
 
 
 class Learner:

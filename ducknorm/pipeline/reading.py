@@ -13,16 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ducknorm.config.config import Config
-from ducknorm.pipeline import passes
+from ducknorm.engines import passes
+from ducknorm.engines.local import Engine
+from ducknorm.errors import InputError, raise_all
 from ducknorm.pipeline.blueprint import Blueprint, for_fitting
-from ducknorm.pipeline.engine import Engine
 from ducknorm.pipeline.request import progress
-from ducknorm.transforms.batch import Batch
-from ducknorm.transforms.errors import InputError, raise_all
-from ducknorm.transforms.fitting import Fitter
+from ducknorm.transforms.evaluation.folds import Sample
+from ducknorm.transforms.fitter import Fitter
+from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.recipe import Recipe
 from ducknorm.transforms.selection.planner import target_problem, usable_rows
-from ducknorm.transforms.selection.sample import Sample
 from ducknorm.transforms.tally import invalid_message
 from ducknorm.warehouse.connection import Warehouse
 from ducknorm.warehouse.source import Snapshot, open_source, require_files, with_fit_where
@@ -77,7 +77,7 @@ class Reading:
     def warnings(self) -> list[str]:
         found = list(self.blueprint.warnings)
         if self.survey.scored is not None:
-            share = float(np.isfinite(self.learned_sample().y).mean())
+            share = float(np.isfinite(self.learned_sample().target).mean())
             problem = target_problem(
                 Sample(self.survey.scored.batch), self.recipe.target or "", share
             )

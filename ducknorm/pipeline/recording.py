@@ -5,12 +5,12 @@ from typing import Any
 
 from ducknorm.config import yaml_text
 from ducknorm.config.config import Config
-from ducknorm.expectations.validator import data_docs
-from ducknorm.outcome import Outcome, Summary
+from ducknorm.expectations.gx_runner import data_docs
 from ducknorm.pipeline.reading import Reading
+from ducknorm.result import Outcome, Summary
 from ducknorm.tracking.recorder import Recorder, key_names
-from ducknorm.transforms.fit import TableFit
-from ducknorm.transforms.selection.evaluation import Scores
+from ducknorm.transforms.evaluation.scores import Scores
+from ducknorm.transforms.table_fit import TableFit
 
 CHARTED_COLUMNS = 50
 """Later columns have their statistics in columns.json only: MLflow's charts slow down."""

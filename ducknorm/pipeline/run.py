@@ -5,21 +5,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from ducknorm.expectations import configured
-from ducknorm.outcome import Outcome, Status, Summary
-from ducknorm.pipeline import blueprint, history, judging, passes, recording
-from ducknorm.pipeline.engine import Engine
+from ducknorm.engines import passes
+from ducknorm.engines.local import Engine
+from ducknorm.errors import listed
+from ducknorm.expectations import user_checks
+from ducknorm.pipeline import blueprint, history, judging, recording
 from ducknorm.pipeline.learning import Learner, drifted
 from ducknorm.pipeline.reading import Reading, survey
 from ducknorm.pipeline.request import Request, progress
 from ducknorm.report.markdown import markdown
 from ducknorm.report.page import page
+from ducknorm.result import Outcome, Status, Summary
 from ducknorm.tracking.recorder import Recorder
 from ducknorm.tracking.store import FIT_FILE, MODEL_RUN, SUMMARY_FILE, Store
-from ducknorm.transforms import saved
-from ducknorm.transforms.errors import listed
-from ducknorm.transforms.fit import TableFit
-from ducknorm.transforms.fitting import fit_warnings
+from ducknorm.transforms import serialize
+from ducknorm.transforms.fitter import fit_warnings
+from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse.connection import Warehouse
 from ducknorm.warehouse.outputs import Stamp, open_output
 from ducknorm.warehouse.source import open_source, require_files, with_fit_where
@@ -79,7 +80,7 @@ class Run:
         warehouse.bound_memory(len(self.snapshot.types))
         self.engine = Engine(warehouse.connection, self.snapshot, self.say)
         if self.dask_client:
-            from ducknorm.pipeline.cluster import ClusterEngine
+            from ducknorm.engines.dask import ClusterEngine
 
             self.engine = ClusterEngine(
                 self.dask_client, warehouse.connection, self.snapshot, config, self.say
@@ -123,9 +124,9 @@ class Run:
             layout = blueprint.for_fitting(config, snapshot, self.engine)
         computed = [layout.computed[layout.names[i]] for i in layout.positions]
         self.shape = Shape(snapshot.types, computed, layout.offsets if inverse else {})
-        self.checks = configured.Configured()
+        self.checks = user_checks.Configured()
         if not inverse:
-            self.checks = configured.resolve(
+            self.checks = user_checks.resolve(
                 config, snapshot.kinds, layout.computed, lenient=self.request.command == "apply"
             )
         self.reading: Reading = survey(config, snapshot, self.engine, layout, fitting=True)
@@ -235,7 +236,7 @@ class Run:
         """Everything that the next run needs is in MLflow before the output names this run."""
         self.say("logging")
         assert self.recorder
-        recorder, config, fit_json = self.recorder, self.config, saved.dumps(self.fitted)
+        recorder, config, fit_json = self.recorder, self.config, serialize.dumps(self.fitted)
         status: Status = (
             "rejected" if not self.passed else "trial" if self.request.trial else "published"
         )

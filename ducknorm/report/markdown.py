@@ -2,7 +2,7 @@
 
 import re
 
-from ducknorm.outcome import Summary, checks_line, failed_checks, headline, shape_change
+from ducknorm.result import Summary, checks_line, failed_checks, headline, shape_change
 
 _MOST_ROWS = 25
 _MOST_CHARACTERS = 7_500  # MLflow's tags hold 8,000

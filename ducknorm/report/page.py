@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 import numpy as np
 
-from ducknorm import outcome
+from ducknorm import result
 from ducknorm.report import plots
 from ducknorm.transforms.distributions import Distribution
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ducknorm.expectations.evidence import Evidence
 
 
-def page(summary: outcome.Summary, evidence: "Evidence") -> str:
+def page(summary: result.Summary, evidence: "Evidence") -> str:
     columns = [
         {
             "name": name,
@@ -27,9 +27,9 @@ def page(summary: outcome.Summary, evidence: "Evidence") -> str:
     ]
     return _template().render(
         run=summary,
-        headline=outcome.headline(summary),
-        checks_line=outcome.checks_line(summary),
-        failed=outcome.failed_checks(summary),
+        headline=result.headline(summary),
+        checks_line=result.checks_line(summary),
+        failed=result.failed_checks(summary),
         folds=summary["r2"] and _folds(summary["r2"]),
         columns=columns,
         sampled=evidence.after.sample.shape[1],
@@ -43,7 +43,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {"figure": outcome.figure, "change": outcome.shape_change}
+    environment.filters |= {"figure": result.figure, "change": result.shape_change}
     return environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
 
 

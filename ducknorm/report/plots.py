@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ducknorm.outcome import figure
+from ducknorm.result import figure
 from ducknorm.transforms.chain import Chain
 from ducknorm.transforms.distributions import Distribution
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.kernels.jit import Floats
 
 WIDTH, HEIGHT = 240, 110
 _BINS = 40
@@ -68,7 +68,7 @@ def curve(chain: Chain, series: int, values: Floats, inverse: bool, offset: int 
     seen = np.sort(values)[(steps * (len(values) - 1)).astype(int)]
     x = np.unique(np.clip(np.concatenate([low * (1 - steps) + high * steps, seen]), low, high))
     y = x.copy()
-    chain.map_runs(y, np.array([[0, len(y), series]]), inverse)
+    chain.map_segments(y, np.array([[0, len(y), series]]), inverse)
     path = _line(_shares(x, low, high), _shares(y, y[0], y[-1]))
     return Plot("the transform", {"curve": path}, figure(low + offset), figure(high + offset))
 

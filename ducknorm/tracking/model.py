@@ -12,7 +12,7 @@ import mlflow.pyfunc
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ParamSchema, ParamSpec
 
-from ducknorm import transforms
+from ducknorm import errors, transforms
 
 _REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic")
 
@@ -34,17 +34,16 @@ def save_model(fit_json: str, folder: Path, model_id: str, run_id: str) -> Path:
 
 
 def _copy_maths(folder: Path) -> Path:
+    """Write a copy of the code that applies a fit, as a package of its own."""
     root = Path(transforms.__file__).parent
-    sources = {
-        path.relative_to(root): path.read_text(encoding="utf-8")
-        for path in sorted(root.rglob("*.py"))
-    }
-    sources[Path("served.py")] = Path(__file__).with_name("served.py").read_text(encoding="utf-8")
+    files = {"transforms" / path.relative_to(root): path for path in sorted(root.rglob("*.py"))}
+    files[Path("errors.py")] = Path(errors.__file__)
+    files[Path("served.py")] = Path(__file__).with_name("served.py")
+    sources = {relative: path.read_text(encoding="utf-8") for relative, path in files.items()}
     digest = hashlib.sha256("".join(sources.values()).encode()).hexdigest()
     package = folder / f"ducknorm_model_{digest[:12]}"
-    for relative, source in sources.items():
+    for relative, source in (sources | {Path("__init__.py"): ""}).items():
         (package / relative).parent.mkdir(parents=True, exist_ok=True)
-        (package / relative).write_text(
-            source.replace(transforms.__name__, package.name), encoding="utf-8"
-        )
+        renamed = source.replace("from ducknorm.", f"from {package.name}.")
+        (package / relative).write_text(renamed, encoding="utf-8")
     return package

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from ducknorm.transforms import saved
-from ducknorm.transforms.applying import apply_to_frame
-from ducknorm.transforms.errors import InputError
-from ducknorm.transforms.fit import TableFit
+from ducknorm.errors import InputError
+from ducknorm.transforms import serialize
+from ducknorm.transforms.frames.apply import apply_to_frame
 from ducknorm.transforms.frames.pandas import PandasFrame
+from ducknorm.transforms.table_fit import TableFit
 
 
 class ServedFit:
@@ -45,4 +45,4 @@ class ServedFit:
 
 
 def _load_pyfunc(path: str) -> ServedFit:
-    return ServedFit(saved.loads(Path(path).read_bytes(), path))
+    return ServedFit(serialize.loads(Path(path).read_bytes(), path))

@@ -14,10 +14,10 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from ducknorm.config.variables import without_password
-from ducknorm.state import State, creating
-from ducknorm.transforms import saved
-from ducknorm.transforms.errors import InputError
-from ducknorm.transforms.fit import TableFit
+from ducknorm.errors import InputError
+from ducknorm.runtime.state import State, creating
+from ducknorm.transforms import serialize
+from ducknorm.transforms.table_fit import TableFit
 
 ALIAS = "current"
 FIT_FILE, CONFIG_FILE, SUMMARY_FILE = "fit.json", "config.yaml", "summary.json"
@@ -83,7 +83,7 @@ class Store:
 
     def fit_of(self, run_id: str) -> TableFit | None:
         text = read_artifact(self.client, run_id, FIT_FILE)
-        return saved.loads(text, f"the fit of MLflow run {run_id}") if text else None
+        return serialize.loads(text, f"the fit of MLflow run {run_id}") if text else None
 
     def summary_of(self, run_id: str) -> dict[str, Any] | None:
         text = read_artifact(self.client, run_id, SUMMARY_FILE)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from ducknorm.transforms.recipe import Kind
-from ducknorm.transforms.sql import split_table_name
-from ducknorm.transforms.sql_text import name, shown_name
+from ducknorm.transforms.sql.export import split_table_name
+from ducknorm.transforms.sql.quoting import name, shown_name
 from ducknorm.warehouse.connection import Connection
 
 STAGING_PREFIX = "__ducknorm_staging_"

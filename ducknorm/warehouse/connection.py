@@ -10,9 +10,9 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from ducknorm.transforms.errors import DucknormError, InputError
-from ducknorm.transforms.jit import Bools
-from ducknorm.transforms.sql_text import name, text
+from ducknorm.errors import DucknormError, InputError
+from ducknorm.transforms.kernels.jit import Bools
+from ducknorm.transforms.sql.quoting import name, text
 
 SCRATCH = "__ducknorm_scratch"
 Connection = duckdb.DuckDBPyConnection

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ducknorm.transforms.errors import InputError, listed, suggest
+from ducknorm.errors import InputError, listed, suggest
 from ducknorm.transforms.frames.numbers import NUMBER_PATTERN
-from ducknorm.transforms.sql_text import file_literal, name, options_sql
+from ducknorm.transforms.sql.quoting import file_literal, name, options_sql
 from ducknorm.warehouse.connection import Warehouse, blaming
 from ducknorm.warehouse.text_types import TYPE_OPTIONS, TextTypes
 

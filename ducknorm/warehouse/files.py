@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ducknorm.config.config import Config
-from ducknorm.transforms.errors import InputError
-from ducknorm.transforms.sql_text import file_literal, options_sql
+from ducknorm.errors import InputError
+from ducknorm.transforms.sql.quoting import file_literal, options_sql
 from ducknorm.warehouse import csv_files
 from ducknorm.warehouse.catalog import column_types
 from ducknorm.warehouse.connection import Warehouse, blaming

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ducknorm.config.config import Config
-from ducknorm.transforms.errors import InputError
-from ducknorm.transforms.sql_text import name, text
+from ducknorm.errors import InputError
+from ducknorm.transforms.sql.quoting import name, text
 from ducknorm.warehouse import catalog
 from ducknorm.warehouse.connection import Connection, Warehouse
 from ducknorm.warehouse.files import parquet_sql

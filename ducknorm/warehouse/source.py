@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from ducknorm.config.config import Config
-from ducknorm.transforms.errors import DucknormError, InputError, suggest
+from ducknorm.errors import DucknormError, InputError, suggest
 from ducknorm.transforms.recipe import Kind
-from ducknorm.transforms.sql_text import PREFIX, name
+from ducknorm.transforms.sql.quoting import PREFIX, name
 from ducknorm.warehouse import catalog, files
 from ducknorm.warehouse.connection import Warehouse, blaming, condition_sql, one_select
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ducknorm.transforms.errors import InputError, counted, raise_all, suggest
+from ducknorm.errors import InputError, counted, raise_all, suggest
 from ducknorm.transforms.recipe import Names
-from ducknorm.transforms.sql_text import name, text
+from ducknorm.transforms.sql.quoting import name, text
 from ducknorm.warehouse.catalog import column_types, kind_of
 from ducknorm.warehouse.connection import Warehouse
 

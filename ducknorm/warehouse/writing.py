@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import duckdb
 import pyarrow as pa
 
-from ducknorm.transforms.jit import Floats
-from ducknorm.transforms.sql_text import PREFIX, name, restored
+from ducknorm.transforms.kernels.jit import Floats
+from ducknorm.transforms.sql.quoting import PREFIX, name, restored
+from ducknorm.warehouse.batches import Part
 from ducknorm.warehouse.catalog import survives_arrow
 from ducknorm.warehouse.connection import Connection, cursor
 from ducknorm.warehouse.outputs import Sink
-from ducknorm.warehouse.reading import Part
 
 
 @dataclass(frozen=True)

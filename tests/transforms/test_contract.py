@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ducknorm import InputError, TableNormalizer
-from ducknorm.transforms import runs, saved
-from ducknorm.transforms.batch import Batch
-from ducknorm.transforms.fitting import Fitter
+from ducknorm.transforms import serialize
+from ducknorm.transforms.fitter import Fitter
+from ducknorm.transforms.kernels import threads
+from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.methods import METHODS
 from ducknorm.transforms.recipe import Recipe
 from ducknorm.transforms.spec import Spec
+from ducknorm.transforms.summaries.merging import merge_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::ducknorm.DucknormWarning")
 
@@ -66,7 +68,7 @@ def test_json_round_trip_gives_the_same_bits(spec, values):
     x = in_domain(spec, values)
     normalizer = TableNormalizer(spec).fit(x)
     expected = normalizer.transform(x)
-    normalizer.fit_ = saved.loads(saved.dumps(normalizer.fit_))
+    normalizer.fit_ = serialize.loads(serialize.dumps(normalizer.fit_))
     assert_array_equal(normalizer.transform(x), expected)
 
 
@@ -128,7 +130,7 @@ def test_an_empty_column_stays_missing_with_a_warning(spec):
     frame = pd.DataFrame({"empty": np.nan, "x": skewed(30)})
     with pytest.warns(UserWarning, match="'empty': no values"):
         normalizer = TableNormalizer(spec).fit(frame)
-    normalizer.fit_ = saved.loads(saved.dumps(normalizer.fit_))
+    normalizer.fit_ = serialize.loads(serialize.dumps(normalizer.fit_))
     assert normalizer.transform(frame)["empty"].isna().all()
     with pytest.raises(InputError, match="empty at fit"):
         normalizer.transform(frame.assign(empty=1.0))
@@ -156,12 +158,10 @@ def test_row_order_batch_size_and_threads_do_not_matter(spec, monkeypatch):
         Batch(piece[None].copy())
         for piece in (*np.array_split(top_first[0], 3), *np.array_split(rest, 40))
     ]
-    fit = Fitter(Recipe({"x0": spec})).finish(
-        lambda summarize: runs.merge_all(map(summarize, pieces))
-    )
+    fit = Fitter(Recipe({"x0": spec})).finish(lambda summarize: merge_all(map(summarize, pieces)))
     assert_allclose(fit.apply(Batch(probe[None]), ["x0"])[0][0], expected, atol=0.01)
 
-    monkeypatch.setattr(runs, "thread_count", lambda: 1)
+    monkeypatch.setattr(threads, "thread_count", lambda: 1)
     assert_array_equal(TableNormalizer(spec).fit(x).transform(probe), expected)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ducknorm.transforms.drift import measure_drift, outside_limit, reference_of
+from ducknorm.transforms.summaries.drift import measure_drift, outside_limit, reference_of
 
 RNG = np.random.default_rng(0)
 

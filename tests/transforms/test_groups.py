@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from ducknorm import InputError, TableNormalizer
-from ducknorm.transforms.summary import GROUP_KNOTS
+from ducknorm.transforms.summaries.summary import GROUP_KNOTS
 
 RNG = np.random.default_rng(0)
 

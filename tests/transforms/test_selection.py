@@ -12,10 +12,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ducknorm import InputError, TableNormalizer
-from ducknorm.transforms.batch import Batch
+from ducknorm.transforms.evaluation.folds import Sample
+from ducknorm.transforms.evaluation.scores import Scores, evaluate
+from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.recipe import Recipe
-from ducknorm.transforms.selection.evaluation import Scores, evaluate
-from ducknorm.transforms.selection.sample import Sample
 from ducknorm.transforms.spec import Spec
 from tests.project import houses
 
@@ -59,7 +59,7 @@ def test_r2_matches_scikit_learn_on_the_same_folds(model, steps):
         (found.after_folds, [TableNormalizer("quantile")]),
     ):
         pipeline = make_pipeline(*first, SimpleImputer(strategy="median"), *steps)
-        assert_allclose(ours, cross_val_score(pipeline, x, sample.y, cv=splits), atol=1e-5)
+        assert_allclose(ours, cross_val_score(pipeline, x, sample.target, cv=splits), atol=1e-5)
 
 
 def test_auto_finds_the_logarithms_and_leaves_the_straight_column_alone():

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ducknorm.transforms.frames.base import Frame
 from ducknorm.transforms.frames.numbers import kind_of, to_arrow
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Kind
 
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ducknorm.transforms.errors import InputError, listed
+from ducknorm.errors import InputError, listed
 from ducknorm.transforms.frames.numbers import fill_floats
-from ducknorm.transforms.jit import Floats, inline, kernel
+from ducknorm.transforms.kernels.jit import Floats, inline, kernel
+from ducknorm.transforms.kernels.segments import TASK_VALUES
+from ducknorm.transforms.kernels.threads import in_threads
 from ducknorm.transforms.recipe import Kind
-from ducknorm.transforms.runs import TASK_VALUES, in_threads
 
 
 class Frame(ABC):

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ducknorm.transforms.errors import InputError, counted
-from ducknorm.transforms.jit import Floats
+from ducknorm.errors import InputError, counted
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Kind
 
 EXACT = 2**53

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ducknorm.transforms.frames.base import Frame
 from ducknorm.transforms.frames.numbers import EXACT, to_arrow
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Kind
 
 

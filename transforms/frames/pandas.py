@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ducknorm.transforms.frames.base import Frame
 from ducknorm.transforms.frames.numbers import EXACT, kind_of, to_arrow
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Kind
 
 _PLAIN: dict[str, Kind] = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}

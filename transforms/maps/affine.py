@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ducknorm.transforms.jit import HUGE, Floats, Ints, kernel, safe_unit
+from ducknorm.transforms.kernels.jit import HUGE, Floats, Ints, kernel, safe_unit
 from ducknorm.transforms.maps.base import Map
-from ducknorm.transforms.sql_text import Steps
+from ducknorm.transforms.sql.expressions import Steps
 
 
 class Affine(Map):
@@ -37,8 +37,8 @@ class Affine(Map):
         if (self.table[used, 1:3] <= 0).any():
             raise ValueError("an affine map needs a positive scale and gain")
 
-    def apply(self, values: Floats, runs: Ints, inverse: bool) -> None:
-        _affine(values, runs, self.table, inverse)
+    def apply(self, values: Floats, segments: Ints, inverse: bool) -> None:
+        _affine(values, segments, self.table, inverse)
 
     def sql(self, x: str, steps: Steps, inverse: bool) -> str:
         center, scale, gain, shift = (steps.parameter(self[field]) for field in self.fields)
@@ -56,14 +56,14 @@ class Affine(Map):
 
 
 @kernel
-def _affine(values: Floats, runs: Ints, table: Floats, inverse: bool) -> None:
-    for r in range(len(runs)):
-        run, row = values[runs[r, 0] : runs[r, 1]], table[runs[r, 2]]
+def _affine(values: Floats, segments: Ints, table: Floats, inverse: bool) -> None:
+    for r in range(len(segments)):
+        segment, row = values[segments[r, 0] : segments[r, 1]], table[segments[r, 2]]
         unit = safe_unit(row[0])
         center, scale, gain, shift = row[0] * unit, row[1] * unit, row[2], row[3]
         if inverse:
-            for i in range(len(run)):
-                run[i] = ((run[i] - shift) / gain * scale + center) * (1 / unit)
+            for i in range(len(segment)):
+                segment[i] = ((segment[i] - shift) / gain * scale + center) * (1 / unit)
         else:
-            for i in range(len(run)):
-                run[i] = (run[i] * unit - center) / scale * gain + shift
+            for i in range(len(segment)):
+                segment[i] = (segment[i] * unit - center) / scale * gain + shift

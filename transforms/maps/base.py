@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ducknorm.transforms.jit import Floats, Ints
-from ducknorm.transforms.sql_text import Steps
+from ducknorm.transforms.kernels.jit import Floats, Ints
+from ducknorm.transforms.sql.expressions import Steps
 
 
 class Map(ABC):
@@ -39,8 +39,8 @@ class Map(ABC):
             raise ValueError(f"a {self.kind} map has a parameter that is not finite")
 
     @abstractmethod
-    def apply(self, values: Floats, runs: Ints, inverse: bool) -> None:
-        """Map the runs in place. NaN stays NaN."""
+    def apply(self, values: Floats, segments: Ints, inverse: bool) -> None:
+        """Map the segments in place. NaN stays NaN."""
 
     @abstractmethod
     def sql(self, x: str, steps: Steps, inverse: bool) -> str:

@@ -2,9 +2,10 @@
 
 from numpy.typing import ArrayLike
 
-from ducknorm.transforms.jit import Floats, Ints, kernel
+from ducknorm.transforms.kernels.jit import Floats, Ints, kernel
 from ducknorm.transforms.maps.base import Map
-from ducknorm.transforms.sql_text import Steps, clipped
+from ducknorm.transforms.sql.expressions import Steps
+from ducknorm.transforms.sql.quoting import clipped
 
 
 class Clip(Map):
@@ -19,8 +20,8 @@ class Clip(Map):
     def __init__(self, lower: ArrayLike, upper: ArrayLike, slope: ArrayLike = 0) -> None:
         super().__init__(lower, upper, slope)
 
-    def apply(self, values: Floats, runs: Ints, inverse: bool) -> None:
-        _clip(values, runs, self.table, inverse)
+    def apply(self, values: Floats, segments: Ints, inverse: bool) -> None:
+        _clip(values, segments, self.table, inverse)
 
     def sql(self, x: str, steps: Steps, inverse: bool) -> str:
         lower, upper, slope = (steps.parameter(self[field]) for field in self.fields)
@@ -33,15 +34,15 @@ class Clip(Map):
 
 
 @kernel
-def _clip(values: Floats, runs: Ints, table: Floats, inverse: bool) -> None:
-    for r in range(len(runs)):
-        run, row = values[runs[r, 0] : runs[r, 1]], table[runs[r, 2]]
+def _clip(values: Floats, segments: Ints, table: Floats, inverse: bool) -> None:
+    for r in range(len(segments)):
+        segment, row = values[segments[r, 0] : segments[r, 1]], table[segments[r, 2]]
         lower, upper, slope = row[0], row[1], row[2]
         if inverse and slope == 0:
             continue
         factor = 1 / slope if inverse else slope
-        for i in range(len(run)):
-            x = run[i]
+        for i in range(len(segment)):
+            x = segment[i]
             held = lower if x < lower else upper if x > upper else x
             moved = (held / 2 + (x / 2 - held / 2) * factor) * 2  # in halves, against overflow
-            run[i] = held if held == x or slope == 0 else moved
+            segment[i] = held if held == x or slope == 0 else moved

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ducknorm.transforms.jit import Floats, Ints, inline, kernel
+from ducknorm.transforms.kernels.jit import Floats, Ints, inline, kernel
 from ducknorm.transforms.maps.base import Map
-from ducknorm.transforms.sql_text import Steps
+from ducknorm.transforms.sql.expressions import Steps
 
 
 class Log(Map):
@@ -22,8 +22,8 @@ class Log(Map):
         if (self.table[used] <= 0).any():
             raise ValueError("a log map needs a positive floor")
 
-    def apply(self, values: Floats, runs: Ints, inverse: bool) -> None:
-        _log(values, runs, self.table, inverse)
+    def apply(self, values: Floats, segments: Ints, inverse: bool) -> None:
+        _log(values, segments, self.table, inverse)
 
     def sql(self, x: str, steps: Steps, inverse: bool) -> str:
         floor = steps.parameter(self["floor"])
@@ -41,22 +41,24 @@ class Log(Map):
 
 
 @kernel
-def _log(values: Floats, runs: Ints, table: Floats, inverse: bool) -> None:
-    for r in range(len(runs)):
-        run, floor = values[runs[r, 0] : runs[r, 1]], table[runs[r, 2], 0]
+def _log(values: Floats, segments: Ints, table: Floats, inverse: bool) -> None:
+    for r in range(len(segments)):
+        segment, floor = values[segments[r, 0] : segments[r, 1]], table[segments[r, 2], 0]
         knee = np.log(floor)
         zero = knee - 1
-        for i in range(len(run)):
-            x = run[i]
+        for i in range(len(segment)):
+            x = segment[i]
             if inverse:
                 if x >= knee:
-                    run[i] = np.exp(x)
+                    segment[i] = np.exp(x)
                 else:
-                    run[i] = (x - zero) * floor if x >= zero else floor - np.exp(zero - x + knee)
+                    segment[i] = (
+                        (x - zero) * floor if x >= zero else floor - np.exp(zero - x + knee)
+                    )
             elif x >= floor:
-                run[i] = np.log(x)
+                segment[i] = np.log(x)
             else:
-                run[i] = (
+                segment[i] = (
                     min(zero + x / floor, knee) if x >= 0 else zero - (np.log(floor - x) - knee)
                 )
 
@@ -68,8 +70,8 @@ class _Odd(Map):
     inverse_sql: str
     code: int
 
-    def apply(self, values: Floats, runs: Ints, inverse: bool) -> None:
-        _odd(values, runs, self.code, inverse)
+    def apply(self, values: Floats, segments: Ints, inverse: bool) -> None:
+        _odd(values, segments, self.code, inverse)
 
     def sql(self, x: str, steps: Steps, inverse: bool) -> str:
         return (self.inverse_sql if inverse else self.forward_sql).format(x=x)
@@ -100,14 +102,14 @@ def signed_log(x: float) -> float:
 
 
 @kernel
-def _odd(values: Floats, runs: Ints, code: int, inverse: bool) -> None:
-    for r in range(len(runs)):
-        run = values[runs[r, 0] : runs[r, 1]]
-        for i in range(len(run)):
-            x = run[i]
+def _odd(values: Floats, segments: Ints, code: int, inverse: bool) -> None:
+    for r in range(len(segments)):
+        segment = values[segments[r, 0] : segments[r, 1]]
+        for i in range(len(segment)):
+            x = segment[i]
             if code == 0:
-                run[i] = np.copysign(np.exp(abs(x)) - 1, x) if inverse else signed_log(x)
+                segment[i] = np.copysign(np.exp(abs(x)) - 1, x) if inverse else signed_log(x)
             elif code == 1:
-                run[i] = x * abs(x) if inverse else np.copysign(np.sqrt(abs(x)), x)
+                segment[i] = x * abs(x) if inverse else np.copysign(np.sqrt(abs(x)), x)
             else:
-                run[i] = np.sinh(x) if inverse else np.arcsinh(x)
+                segment[i] = np.sinh(x) if inverse else np.arcsinh(x)

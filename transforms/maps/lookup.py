@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ducknorm.transforms.jit import (
+from ducknorm.transforms.kernels.jit import (
     Floats,
     Ints,
     inline,
@@ -126,15 +126,15 @@ def _is_tame(slope: float) -> bool:
 
 @inline
 def _by_table(
-    run: Floats, x: Floats, y: Floats, slopes: Floats, tails: Floats, inverse: bool
+    segment: Floats, x: Floats, y: Floats, slopes: Floats, tails: Floats, inverse: bool
 ) -> None:
     low, middle, high = x[0], x[len(x) // 2], x[-1]
     gap = middle - x[len(x) // 2 - 1]
     floor = max(max(high - middle, middle - low) * 2.0**-47, gap * 8)
     buckets, before = _build_table(x, middle, floor)
     slots = np.empty(_CHUNK, np.uint32)
-    for start in range(0, len(run), _CHUNK):
-        chunk = run[start : start + _CHUNK]
+    for start in range(0, len(segment), _CHUNK):
+        chunk = segment[start : start + _CHUNK]
         _find_buckets(chunk, middle, floor, slots)
         _find_cells(chunk, buckets, slots)
         for i in range(len(chunk)):
@@ -151,10 +151,10 @@ def _by_table(
 
 @inline
 def _by_bisection(
-    run: Floats, x: Floats, y: Floats, tails: Floats, inverse: bool, slots: Any
+    segment: Floats, x: Floats, y: Floats, tails: Floats, inverse: bool, slots: Any
 ) -> None:
-    for start in range(0, len(run), _CHUNK):
-        chunk = run[start : start + _CHUNK]
+    for start in range(0, len(segment), _CHUNK):
+        chunk = segment[start : start + _CHUNK]
         _bisect(chunk, x, slots)
         for i in range(len(chunk)):
             value = chunk[i]
@@ -173,25 +173,31 @@ def _by_bisection(
 
 @kernel
 def interpolate(
-    values: Floats, runs: Ints, starts: Ints, xs: Floats, ys: Floats, tails: Floats, inverse: bool
+    values: Floats,
+    segments: Ints,
+    starts: Ints,
+    xs: Floats,
+    ys: Floats,
+    tails: Floats,
+    inverse: bool,
 ) -> None:
-    """Map each run in place through its series' knots. Both paths give the same bits."""
+    """Map each segment in place through its series' knots. Both paths give the same bits."""
     slots = np.empty(_CHUNK, np.uint32)
-    for r in range(len(runs)):
-        run = values[runs[r, 0] : runs[r, 1]]
-        series = runs[r, 2]
+    for r in range(len(segments)):
+        segment = values[segments[r, 0] : segments[r, 1]]
+        series = segments[r, 2]
         x = xs[starts[series] : starts[series + 1]]
         y = ys[starts[series] : starts[series + 1]]
         if len(x) < 2:
-            for i in range(len(run)):
-                run[i] = y[0] if len(x) and run[i] == run[i] else np.nan
+            for i in range(len(segment)):
+                segment[i] = y[0] if len(x) and segment[i] == segment[i] else np.nan
             continue
-        tabled = len(run) > 2 * len(x) + 2 * _SIDE and safe_unit(x[-1] - x[0]) == 1.0
+        tabled = len(segment) > 2 * len(x) + 2 * _SIDE and safe_unit(x[-1] - x[0]) == 1.0
         slopes = np.empty(len(x) - 1 if tabled else 0)
         for i in range(len(slopes)):
             slopes[i] = (y[i + 1] - y[i]) / (x[i + 1] - x[i])
             tabled &= _is_tame(slopes[i])
         if tabled:
-            _by_table(run, x, y, slopes, tails[series], inverse)
+            _by_table(segment, x, y, slopes, tails[series], inverse)
         else:
-            _by_bisection(run, x, y, tails[series], inverse, slots)
+            _by_bisection(segment, x, y, tails[series], inverse, slots)

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ducknorm.transforms.jit import Floats, Ints
+from ducknorm.transforms.kernels.jit import Floats, Ints
 from ducknorm.transforms.maps.base import Map
 from ducknorm.transforms.maps.lookup import interpolate
 from ducknorm.transforms.maps.piecewise_sql import piecewise_sql
-from ducknorm.transforms.sql_text import Steps
+from ducknorm.transforms.sql.expressions import Steps
 
 
 class Piecewise(Map):
@@ -58,9 +58,9 @@ class Piecewise(Map):
         if not finite or not ordered[inner[1:-1]].all() or np.isnan(self.table).any():
             raise ValueError("a piecewise map's knots must be finite and increasing")
 
-    def apply(self, values: Floats, runs: Ints, inverse: bool) -> None:
+    def apply(self, values: Floats, segments: Ints, inverse: bool) -> None:
         x, y = (self.y, self.x) if inverse else (self.x, self.y)
-        interpolate(values, runs, self.starts, x, y, self.table, inverse)
+        interpolate(values, segments, self.starts, x, y, self.table, inverse)
 
     def sql(self, x: str, steps: Steps, inverse: bool) -> str:
         xs, ys = (self.y, self.x) if inverse else (self.x, self.y)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ducknorm.transforms.jit import HUGE, Floats, Ints
-from ducknorm.transforms.sql_text import Steps, number
+from ducknorm.transforms.kernels.jit import HUGE, Floats, Ints
+from ducknorm.transforms.sql.expressions import Steps
+from ducknorm.transforms.sql.quoting import number
 
 _BUCKETS_PER_KNOT = 4
 

@@ -4,9 +4,10 @@ from typing import Self
 
 import numpy as np
 
-from ducknorm.transforms.jit import Floats, Ints, inline, kernel
+from ducknorm.transforms.kernels.jit import Floats, Ints, inline, kernel
 from ducknorm.transforms.maps.base import Map
-from ducknorm.transforms.sql_text import Steps, clipped
+from ducknorm.transforms.sql.expressions import Steps
+from ducknorm.transforms.sql.quoting import clipped
 
 
 class Power(Map):
@@ -29,8 +30,8 @@ class Power(Map):
             stop = np.maximum(high, 0) + np.where(right < 0, np.log(2), 50) / np.abs(right)
         return cls(right, left, np.maximum(start, -1e4), np.minimum(stop, 1e4))
 
-    def apply(self, values: Floats, runs: Ints, inverse: bool) -> None:
-        _power(values, runs, self.table, inverse)
+    def apply(self, values: Floats, segments: Ints, inverse: bool) -> None:
+        _power(values, segments, self.table, inverse)
 
     def sql(self, x: str, steps: Steps, inverse: bool) -> str:
         right, left, start, stop = (steps.parameter(self[field]) for field in self.fields)
@@ -59,22 +60,22 @@ def bend(u: float, k: float) -> float:
 
 
 @kernel
-def _power(values: Floats, runs: Ints, table: Floats, inverse: bool) -> None:
-    for r in range(len(runs)):
-        run, row = values[runs[r, 0] : runs[r, 1]], table[runs[r, 2]]
+def _power(values: Floats, segments: Ints, table: Floats, inverse: bool) -> None:
+    for r in range(len(segments)):
+        segment, row = values[segments[r, 0] : segments[r, 1]], table[segments[r, 2]]
         right, left, start, stop = row[0], row[1], row[2], row[3]
         first, last = bend(start, left), bend(stop, right)
-        for i in range(len(run)):
-            x = run[i]
+        for i in range(len(segment)):
+            x = segment[i]
             k = row[np.uint64(x < 0)]  # a branch here would be mispredicted half the time
             if inverse:
                 if x < first or x > last:
                     edge, reached = (start, first) if x < 0 else (stop, last)
-                    run[i] = edge + (x - reached) / np.exp(k * edge)
+                    segment[i] = edge + (x - reached) / np.exp(k * edge)
                 else:
-                    run[i] = x if k == 0 else np.log(1 + k * x) / k
+                    segment[i] = x if k == 0 else np.log(1 + k * x) / k
             elif x < start or x > stop:
                 edge, reached = (start, first) if x < 0 else (stop, last)
-                run[i] = reached + (x - edge) * np.exp(k * edge)
+                segment[i] = reached + (x - edge) * np.exp(k * edge)
             else:
-                run[i] = bend(x, k)
+                segment[i] = bend(x, k)

@@ -5,7 +5,7 @@ import numpy as np
 from ducknorm.transforms.maps import Affine, Asinh, Map
 from ducknorm.transforms.methods.base import Method, Stage
 from ducknorm.transforms.methods.zscore import unskewing
-from ducknorm.transforms.summary import Needs, Summary
+from ducknorm.transforms.summaries.summary import Needs, Summary
 
 
 def asinh(scale: float | Literal["auto"] = 1, standardize: bool = True) -> Method:

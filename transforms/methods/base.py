@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ducknorm.transforms.maps import Map
-from ducknorm.transforms.summary import Needs, Summary
+from ducknorm.transforms.summaries.summary import Needs, Summary
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from ducknorm.transforms.methods.log import pivot_for
 from ducknorm.transforms.methods.power_fit import best_lambdas
 from ducknorm.transforms.methods.power_robust import robust_method, robust_power
 from ducknorm.transforms.methods.zscore import unskewing
-from ducknorm.transforms.summary import Needs, Summary
+from ducknorm.transforms.summaries.summary import Needs, Summary
 
 _POINTS = 512
 

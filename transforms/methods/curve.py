@@ -2,7 +2,7 @@ import numpy as np
 
 from ducknorm.transforms.maps import Piecewise
 from ducknorm.transforms.methods.base import Method, Stage
-from ducknorm.transforms.summary import Summary
+from ducknorm.transforms.summaries.summary import Summary
 
 
 def curve(x: list[float], y: list[float]) -> Method:

@@ -2,7 +2,7 @@ import numpy as np
 
 from ducknorm.transforms.maps import Affine
 from ducknorm.transforms.methods.base import Method, Promise, Stage
-from ducknorm.transforms.summary import Summary
+from ducknorm.transforms.summaries.summary import Summary
 
 # Parsed rather than computed, so that 0.001 in the data equals its power of ten.
 _POWERS = np.array([float(f"1e{j}") for j in range(-323, 309)])

@@ -1,10 +1,10 @@
 import numpy as np
 
-from ducknorm.transforms.jit import HUGE, Floats
+from ducknorm.transforms.kernels.jit import HUGE, Floats
 from ducknorm.transforms.maps import Affine, Log, Map
 from ducknorm.transforms.methods.base import Method, Stage
 from ducknorm.transforms.methods.zscore import unskewing
-from ducknorm.transforms.summary import Needs, Summary
+from ducknorm.transforms.summaries.summary import Needs, Summary
 
 _MARGIN = 100  # how far below a positive column's minimum later values still get a true logarithm
 

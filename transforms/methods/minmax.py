@@ -2,7 +2,7 @@ import math
 
 from ducknorm.transforms.maps import Affine
 from ducknorm.transforms.methods.base import Method, Promise, Stage
-from ducknorm.transforms.summary import Summary
+from ducknorm.transforms.summaries.summary import Summary
 
 
 def minmax(range: tuple[float, float] = (0, 1)) -> Method:

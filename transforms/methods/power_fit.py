@@ -6,7 +6,7 @@ Both families are `(exp(k u) - 1) / k` of a logarithm `u`. For negative `u` the 
 
 import numpy as np
 
-from ducknorm.transforms.jit import Floats, Ints, inline, kernel, safe_unit
+from ducknorm.transforms.kernels.jit import Floats, Ints, inline, kernel, safe_unit
 from ducknorm.transforms.maps.curves import signed_log
 
 LAMBDA_LIMIT = 20.0

@@ -7,12 +7,12 @@ variables to central normality", Machine Learning (2021).
 import numpy as np
 
 from ducknorm.transforms.distributions import Distribution
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.maps import Power
 from ducknorm.transforms.methods.base import Method, Stage
 from ducknorm.transforms.methods.power_fit import best_lambdas
 from ducknorm.transforms.methods.robust import by_quartiles
-from ducknorm.transforms.sketch import Sketch
+from ducknorm.transforms.summaries.sketch import Sketch
 
 _GRID = np.linspace(-4, 6, 101)[:, None] + 1e-9  # never exactly 0 or 2, where the formula divides
 _INLIER = 2.5758  # the normal 99.5% quantile

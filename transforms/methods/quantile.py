@@ -3,7 +3,7 @@ import numpy as np
 from ducknorm.transforms.distributions import Distribution
 from ducknorm.transforms.maps import Piecewise
 from ducknorm.transforms.methods.base import Method, Promise, Stage
-from ducknorm.transforms.summary import Needs, Summary
+from ducknorm.transforms.summaries.summary import Needs, Summary
 
 
 def quantile(distribution: str = "norm", **parameters: float) -> Method:

@@ -2,7 +2,7 @@ import numpy as np
 
 from ducknorm.transforms.maps import Affine
 from ducknorm.transforms.methods.base import Method, Stage
-from ducknorm.transforms.summary import Needs, Summary
+from ducknorm.transforms.summaries.summary import Needs, Summary
 
 
 def robust() -> Method:

@@ -1,6 +1,6 @@
 from ducknorm.transforms.maps import Clip
 from ducknorm.transforms.methods.base import Method, Stage
-from ducknorm.transforms.summary import Needs, Summary
+from ducknorm.transforms.summaries.summary import Needs, Summary
 
 
 def winsorize(lower: float = 0.01, upper: float = 0.99, slope: float = 0) -> Method:

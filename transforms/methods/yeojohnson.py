@@ -1,14 +1,15 @@
 import numpy as np
 
 from ducknorm.transforms.distributions import Distribution
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.kernels.jit import Floats
+from ducknorm.transforms.kernels.segments import bundles
+from ducknorm.transforms.kernels.threads import in_threads
 from ducknorm.transforms.maps import Affine, Map, Power, SignedLog
 from ducknorm.transforms.methods.base import Method, Stage
 from ducknorm.transforms.methods.power_fit import best_rescalings
 from ducknorm.transforms.methods.power_robust import robust_method, robust_power
 from ducknorm.transforms.methods.zscore import unskewing
-from ducknorm.transforms.runs import bundles, in_threads
-from ducknorm.transforms.summary import Needs, Summary
+from ducknorm.transforms.summaries.summary import Needs, Summary
 
 _POINTS = 128
 _ROBUST_POINTS = 512

@@ -4,7 +4,7 @@ import numpy as np
 
 from ducknorm.transforms.maps import Affine
 from ducknorm.transforms.methods.base import Method, Promise, Stage
-from ducknorm.transforms.summary import Needs, Summary
+from ducknorm.transforms.summaries.summary import Needs, Summary
 
 
 def zscore(ddof: Literal[0, 1] = 0) -> Method:

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.evaluation.folds import Sample
+from ducknorm.transforms.evaluation.models import predict, prepared
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.selection import choice
 from ducknorm.transforms.selection.by_ridge import standardized
 from ducknorm.transforms.selection.choice import Choice
-from ducknorm.transforms.selection.models import predict, prepared
-from ducknorm.transforms.selection.sample import Sample
 from ducknorm.transforms.spec import Spec
 
 CHOOSING_ROWS = 2_000

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from ducknorm.transforms.distributions import Distribution
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.evaluation.folds import Sample
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.selection import choice
 from ducknorm.transforms.selection.choice import Choice
-from ducknorm.transforms.selection.sample import Sample
 from ducknorm.transforms.spec import Spec
 
 CHOOSING_ROWS = 5_000

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ducknorm.transforms.jit import Bools, Floats, Ints
+from ducknorm.transforms.evaluation.folds import Folds, Sample
+from ducknorm.transforms.evaluation.models import ALPHA, prepared, ridge_weights
+from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
 from ducknorm.transforms.selection import choice
 from ducknorm.transforms.selection.choice import Choice
-from ducknorm.transforms.selection.models import ALPHA, prepared, ridge_weights
-from ducknorm.transforms.selection.sample import Folds, Sample
 from ducknorm.transforms.spec import Spec
 
 SWEEPS = 3
@@ -77,7 +77,7 @@ class RidgeSearch:
 
     def _promising(self, sample: Sample, searched: list[int]) -> list[int]:
         """In a wide table, the columns with a candidate that best explains the default's errors."""
-        y = standardized(sample.y[None])[0]
+        y = standardized(sample.target[None])[0]
         errors = y - ridge_weights(self.base, y) @ self.base
         promise = []
         for start in range(0, len(searched), MOST_SEARCHED):

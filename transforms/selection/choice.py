@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ducknorm.transforms.batch import Batch
-from ducknorm.transforms.fitting import fit_batch
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.evaluation.folds import Sample
+from ducknorm.transforms.fitter import fit_batch
+from ducknorm.transforms.kernels.batch import Batch
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Policy, Recipe
-from ducknorm.transforms.selection.sample import Sample
 from ducknorm.transforms.spec import Spec
 
 INNER_FOLDS = 5

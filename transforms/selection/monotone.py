@@ -7,12 +7,12 @@ penalty is heavier on columns that matter little, whose shape the data cannot sh
 
 import numpy as np
 
-from ducknorm.transforms.jit import Floats
+from ducknorm.transforms.evaluation.folds import Sample
+from ducknorm.transforms.evaluation.models import ALPHA, ridge_weights
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.selection import choice
 from ducknorm.transforms.selection.by_ridge import MOST_SEARCHED, FoldedGram, standardized
 from ducknorm.transforms.selection.choice import Choice
-from ducknorm.transforms.selection.models import ALPHA, ridge_weights
-from ducknorm.transforms.selection.sample import Sample
 from ducknorm.transforms.spec import Spec
 
 _LOWER_KNOTS = np.array([0, 0.005, 0.02, 0.05, 0.1, 0.17, 0.25, 0.37])

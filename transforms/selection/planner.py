@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ducknorm.transforms.errors import counted
-from ducknorm.transforms.jit import Floats
+from ducknorm.errors import counted
+from ducknorm.transforms.evaluation.folds import FEWEST_ROWS, Sample
+from ducknorm.transforms.evaluation.models import Model, prepared
+from ducknorm.transforms.evaluation.target import fit_target, predict_through
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Recipe, target_output
 from ducknorm.transforms.selection import by_knn, by_normality, choice
 from ducknorm.transforms.selection.by_ridge import RidgeSearch, standardized
 from ducknorm.transforms.selection.choice import Choice
-from ducknorm.transforms.selection.models import Model, prepared
 from ducknorm.transforms.selection.monotone import fit_curves
-from ducknorm.transforms.selection.sample import FEWEST_ROWS, Sample
-from ducknorm.transforms.selection.target import fit_target, predict_through
 from ducknorm.transforms.spec import Spec
 
 _ASINH = {"asinh": {"scale": "auto"}}
@@ -88,7 +88,7 @@ def make_plan(
         if curved := [
             i for i, name in enumerate(names) if recipe.specs[name].planner == "monotone"
         ]:
-            normal = fit_target(target.spec, scored.y).through(scored.y[None])[0]
+            normal = fit_target(target.spec, scored.target).through(scored.target[None])[0]
             curves = fit_curves(scored, normal, [chosen[i].spec for i in options], curved)
             chosen |= {
                 i: replace(chosen[i], spec=c.spec, reason=c.reason, base=chosen[i].spec)
@@ -123,12 +123,12 @@ def kept_choices(recipe: Recipe, choices: Mapping[str, dict[str, Any]]) -> dict[
 
 def usable_rows(sample: Sample) -> Sample | None:
     """The rows that have a target, if there are enough of them and it varies."""
-    scored = sample.take(np.isfinite(sample.y))
+    scored = sample.take(np.isfinite(sample.target))
     if not scored.can_fold(choice.INNER_FOLDS):  # too few groups or times: fall back on rows
         scored = replace(scored, scheme="random", keys=None)
     return (
         scored.canonical()
-        if scored.can_fold(choice.INNER_FOLDS) and scored.y.min() < scored.y.max()
+        if scored.can_fold(choice.INNER_FOLDS) and scored.target.min() < scored.target.max()
         else None
     )
 
@@ -138,7 +138,7 @@ def target_problem(sample: Sample, name: str, share: float = 1) -> str | None:
 
     `share` is the part of the table that has a target, if the sample was drawn from that part.
     """
-    y = sample.y[np.isfinite(sample.y)]
+    y = sample.target[np.isfinite(sample.target)]
     if usable_rows(sample) is None:
         cause = "is constant" if len(y) >= FEWEST_ROWS else f"has only {counted(len(y), 'value')}"
         return f"The target {name!r} {cause}, so there is no R², and auto goes by normality."
@@ -179,7 +179,10 @@ def _with_target(
 ) -> tuple[dict[int, Choice], Choice]:
     """Features are chosen for each form of the target, and the forms compared in its own units."""
     search = (by_knn.NeighborSearch if model == "knn" else RidgeSearch)(sample, options)
-    found = [search.run(fit_target(spec, sample.y).through(sample.y[None])[0]) for spec in targets]
+    found = [
+        search.run(fit_target(spec, sample.target).through(sample.target[None])[0])
+        for spec in targets
+    ]
     if len(targets) == 1:
         return found[0], Choice(targets[0], "the only candidate")
     errors = np.stack(
@@ -201,7 +204,7 @@ def _with_target(
 
 
 def _held_out(sample: Sample, specs: list[Spec], target: Spec, model: Model) -> Floats:
-    values, y = choice.normalized(sample, list(range(len(specs))), specs)[0], sample.y
+    values, y = choice.normalized(sample, list(range(len(specs))), specs)[0], sample.target
     unit = np.ptp(y) / np.ptp(standardized(y[None]))
     misses = []
     for train, test in sample.folds(choice.INNER_FOLDS).splits():

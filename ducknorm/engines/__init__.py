@@ -1,0 +1,1 @@
+"""Where passes over the rows run: on this machine, or on Dask."""

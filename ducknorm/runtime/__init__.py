@@ -1,0 +1,1 @@
+"""The state folder, the process's environment, and the local servers."""

@@ -1,1 +1,0 @@
-"""Local servers, as child processes that cannot outlive their parent."""

@@ -1,0 +1,94 @@
+"""Making sure that the columns to normalize can be read as float64 without changing their
+meaning."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ducknorm.errors import raise_all
+from ducknorm.transforms.frames.numbers import (
+    EXACT,
+    NUMBER_PATTERN,
+    merged_message,
+    not_numbers_message,
+    offset_for,
+)
+from ducknorm.transforms.sql.quoting import name, text
+from ducknorm.warehouse.connection import Connection
+
+_WIDE = ("BIGINT", "UBIGINT", "HUGEINT", "UHUGEINT", "DECIMAL")
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Of a column whose values may have more digits than float64 keeps."""
+
+    offset: int
+    """What to subtract, if the method allows it."""
+    reach: float
+    """The largest distance from the offset, in units of the column's last digit."""
+
+
+def extents(
+    connection: Connection, relation: str, types: Mapping[str, str], texts: Sequence[str]
+) -> dict[str, Extent]:
+    """Check that the `texts` hold only numbers, and find the columns that need care."""
+    exact = {column: name(column) for column, kind in types.items() if kind.startswith(_WIDE)}
+    problems = []
+    for column in texts:
+        present = f"nullif(trim({name(column)}::VARCHAR), '')"
+        bad = f"{present} IS NOT NULL AND TRY_CAST({present} AS DOUBLE) IS NULL"
+        whole = f"bool_and(regexp_full_match({present}, '[+-]?\\d{{1,38}}'))"
+        query = (
+            f"SELECT count(*) FILTER ({bad}), min({present}) FILTER ({bad}), {whole} FROM "
+            f"{relation}"
+        )
+        count, example, all_whole = connection.execute(query).fetchall()[0]
+        if count:
+            problems.append(not_numbers_message(column, count, example))
+        elif all_whole:
+            exact[column] = f"CAST({present} AS HUGEINT)"
+    raise_all(problems)
+    if not exact:
+        return {}
+    ends = connection.execute(
+        f"SELECT {', '.join(f'min({x}), max({x})' for x in exact.values())} FROM {relation}"
+    ).fetchall()[0]
+    found = {}
+    for column, low, high in zip(exact, ends[::2], ends[1::2], strict=True):
+        places = (
+            int(types[column].rstrip(")").rpartition(",")[2])
+            if types[column].startswith("DECIMAL")
+            else 0
+        )
+        scale = 2 * 10**places if places else 1
+        if low is not None and max(-low, high) * scale > EXACT:
+            offset = 0 if places else offset_for(low, high)
+            found[column] = Extent(offset, float(max(offset - low, high - offset) * scale))
+    return found
+
+
+def require_distinct(
+    connection: Connection, relation: str, readers: Mapping[str, str], texts: Sequence[str]
+) -> None:
+    """Refuse the columns where the expression that reads them would merge different values."""
+    merged = []
+    for column, reader in readers.items():
+        exact = f"TRY_CAST({name(column)} AS HUGEINT)" if column in texts else name(column)
+        query = (
+            f"SELECT 1 FROM {relation} GROUP BY {reader} HAVING min({exact}) < max({exact}) LIMIT 1"
+        )
+        merged += [merged_message(column)] if connection.execute(query).fetchall() else []
+    raise_all(merged)
+
+
+def numeric_texts(connection: Connection, relation: str, texts: Sequence[str]) -> list[str]:
+    """The text columns that, going by the first rows, hold numbers."""
+    if not texts:
+        return []
+    pattern = text(NUMBER_PATTERN)
+    tests = ", ".join(
+        f"bool_and(regexp_matches(nullif({name(column)}::VARCHAR, ''), {pattern}))"
+        for column in texts
+    )
+    verdicts = connection.execute(f"SELECT {tests} FROM (FROM {relation} LIMIT 1000)").fetchall()[0]
+    return [column for column, numeric in zip(texts, verdicts, strict=True) if numeric]

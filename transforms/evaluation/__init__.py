@@ -1,0 +1,1 @@
+"""Folds, models and scores: whether normalizing helped."""

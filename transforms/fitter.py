@@ -1,0 +1,198 @@
+"""Fitting in passes.
+
+A pass summarizes batches, anywhere and in any order, and merges the results.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ducknorm.errors import InputError, counted, listed, raise_all
+from ducknorm.transforms.chain import Chain
+from ducknorm.transforms.groups import MIN_GROUP_VALUES, Grouping
+from ducknorm.transforms.kernels.batch import Batch
+from ducknorm.transforms.kernels.jit import Bools, Ints
+from ducknorm.transforms.kernels.segments import column_segments
+from ducknorm.transforms.maps import Map
+from ducknorm.transforms.methods.base import Stage
+from ducknorm.transforms.recipe import Recipe, target_output
+from ducknorm.transforms.spec import Spec
+from ducknorm.transforms.summaries.summary import Needs, Summary
+from ducknorm.transforms.table_fit import Block, TableFit
+from ducknorm.transforms.tally import invalid_message
+
+_SKETCH_POINTS = 1 << 21  # shared by the columns of a wide table
+_COPY = Stage(lambda summary: [])
+
+
+@dataclass(frozen=True)
+class Summaries:
+    """One for each chain that is still being fitted."""
+
+    items: list[Summary]
+
+    def merge(self, other: Self) -> Self:
+        return type(self)([a.merge(b) for a, b in zip(self.items, other.items, strict=True)])
+
+
+@dataclass
+class _Job:
+    """A chain in the making: for whole columns, or for their groups."""
+
+    columns: tuple[str, ...]
+    positions: Ints
+    spec: Spec
+    groups: int | None
+    chain: Chain | None = None
+    done: int = 0
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.spec.method.stages or (_COPY,)
+
+    def summarize(self, batch: Batch, points: int) -> Summary:
+        needs: Needs = self.stages[self.done].needs
+        if needs.ranks and needs.points > points:
+            needs = replace(needs, points=points)
+        if self.groups is None:
+            values, segments = batch.values, column_segments(self.positions, batch.rows)
+        else:
+            values, (segments, _) = (
+                batch.by_group.values,
+                batch.by_group.segments(self.positions, self.groups),
+            )
+            segments = segments[segments[:, 2] >= 0]
+        flat = values.reshape(-1)
+        if self.chain is not None:
+            flat, source = np.empty_like(flat), flat
+            self.chain.apply(source, flat, segments, False, "extend")
+        groups = self.groups or 1
+        return Summary.of(flat, segments, len(self.columns) * groups, needs, groups)
+
+    def advance(self, summary: Summary) -> None:
+        stage = self.stages[self.done]
+        with np.errstate(over="ignore", invalid="ignore"):  # empty series are NaN throughout
+            made = stage.fit(summary)
+        maps = self._accepted([made] if isinstance(made, Map) else made, summary.count > 0)
+        floor = np.full(len(summary), stage.needs.floor)
+        if self.chain is None:
+            self.chain = Chain(maps, summary.count, summary.low, summary.high, floor)
+        else:
+            floor = self.chain.floor
+            if stage.needs.positive:
+                edge = self.chain.through(np.zeros(len(summary)), inverse=True)
+                floor = np.fmax(
+                    floor,
+                    np.where(
+                        summary.invalid > 0,
+                        edge,
+                        np.minimum(edge, np.nextafter(self.chain.low, -np.inf)),
+                    ),
+                )
+            self.chain = replace(self.chain, maps=self.chain.maps + maps, floor=floor)
+        self.done += 1
+
+    def _accepted(self, maps: Sequence[Map], used: Bools) -> tuple[Map, ...]:
+        try:
+            for step in maps:
+                step.sized(len(used)).check(used)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{self.spec} gave no usable map for {listed(self.columns)} ({error}). A method "
+                "returns a map, or a list of maps, with finite parameters for each series."
+            ) from None
+        return tuple(maps)
+
+
+class Fitter:
+    """Fits a recipe that has no `auto` left in it. Batches hold `recipe.names`."""
+
+    def __init__(self, recipe: Recipe, grouping: Grouping | None = None) -> None:
+        self.recipe, self.grouping = recipe, grouping
+        self._jobs = list(self._plan())
+        self._points = max(_SKETCH_POINTS // max(len(recipe.specs), 1), 3072)
+
+    def _plan(self) -> Iterator[_Job]:
+        specs = self.recipe.specs
+        names = list(specs)
+        for spec, positions in self.recipe.positions.items():
+            if spec.method.stages:
+                columns = tuple(map(names.__getitem__, positions))
+                for groups in (None, len(self.grouping)) if self.grouping else (None,):
+                    yield _Job(columns, np.array(positions), spec, groups)
+        if self.recipe.target is not None and self.recipe.target_spec is not None:
+            column = target_output(self.recipe.target)
+            yield _Job((column,), np.array([len(specs)]), self.recipe.target_spec, None)
+
+    @property
+    def _open(self) -> list[_Job]:
+        return [job for job in self._jobs if job.done < len(job.stages)]
+
+    def summarize(self, batch: Batch) -> Summaries:
+        return Summaries([job.summarize(batch, self._points) for job in self._open])
+
+    def advance(self, summaries: Summaries) -> None:
+        pairs = list(zip(self._open, summaries.items, strict=True))
+        if self.recipe.policy.on_invalid == "error":
+            raise_all([
+                invalid_message(job.columns[i // (job.groups or 1)], summary.invalid[i],
+                                summary.invalid_example[i], str(job.spec))
+                for job, summary in pairs
+                if job.done or job.groups is None
+                for i in np.flatnonzero(summary.invalid)
+            ])  # fmt: skip
+        for job, summary in pairs:
+            job.advance(summary)
+
+    def finish(self, scan: Callable[[Callable[[Batch], Summaries]], Summaries]) -> TableFit:
+        """Make the passes that remain. `scan` applies a function to every batch, and merges."""
+        while self._open:
+            self.advance(scan(self.summarize))
+        blocks: list[Block] = []
+        for job in self._jobs:
+            assert job.chain is not None
+            if job.groups is None:
+                blocks.append(Block(job.columns, job.spec, job.chain))
+            else:
+                blocks[-1] = replace(blocks[-1], grouped=job.chain)
+        target = self.recipe.target if self.recipe.target_spec else None
+        return TableFit(tuple(blocks), self.recipe.policy, self.grouping, target)
+
+
+def fit_batch(recipe: Recipe, batch: Batch, grouping: Grouping | None = None) -> TableFit:
+    return Fitter(recipe, grouping).finish(lambda summarize: summarize(batch))
+
+
+def fit_warnings(fit: TableFit) -> list[str]:
+    """What the user should know about columns and groups that gave the fit too little."""
+    empty, constant, tiny, flat = list[str](), list[str](), set[int](), list[str]()
+    for block in fit.blocks:
+        overall = block.overall
+        for i in np.flatnonzero(~(overall.low < overall.high)):
+            (constant if overall.count[i] else empty).append(block.columns[i])
+        if block.grouped is not None:
+            own = block.own[:-1].reshape(len(block.columns), -1)
+            tiny.update(np.flatnonzero((~own[overall.count > 0]).any(axis=0)).tolist())
+            level = own & (block.grouped.low == block.grouped.high).reshape(own.shape)
+            flat += [
+                block.columns[i]
+                for i in np.flatnonzero(level.any(axis=1) & (overall.low < overall.high))
+            ]
+    warnings = []
+    if empty:
+        warnings.append(f"{listed(empty)}: no values to learn from, so the output stays missing.")
+    if constant:
+        warnings.append(f"{listed(constant)}: constant, so the output is constant too.")
+    if flat:
+        warnings.append(
+            f"{listed(flat)}: constant within a group, where the output is constant too."
+        )
+    if tiny and fit.grouping:
+        labels = [fit.grouping.label(code) for code in sorted(tiny)]
+        warnings.append(
+            f"The overall fit is used for {counted(len(tiny), 'group')} with fewer than "
+            f"{MIN_GROUP_VALUES} values in a column: {listed(labels)}."
+        )
+    return warnings

@@ -1,0 +1,1 @@
+"""How rows are laid out for compiled loops, and shared among threads."""

@@ -1,0 +1,1 @@
+"""A fit as DuckDB SQL, and the quoting that all SQL goes through."""

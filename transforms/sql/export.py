@@ -1,0 +1,102 @@
+"""A fit as one plain DuckDB query, which needs no Python and keeps the rows' order."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from ducknorm.errors import raise_all
+from ducknorm.transforms.chain import Chain
+from ducknorm.transforms.recipe import Names, Policy
+from ducknorm.transforms.sql.expressions import Levels, Steps
+from ducknorm.transforms.sql.quoting import PREFIX, as_double, clipped, name, restored, text
+from ducknorm.transforms.table_fit import TableFit
+
+_PART = re.compile(r'"((?:[^"]|"")+)"|([^."]+)')
+_DBT_REFERENCE = re.compile(r"""\{\{ *(ref|source)\([\w ,.'"]+\) *\}\}""")
+
+
+def split_table_name(written: str) -> list[str]:
+    """`raw.houses` as its parts. A part with a dot in it is written in double quotes."""
+    return [quoted.replace('""', '"') or bare for quoted, bare in _PART.findall(written)]
+
+
+def relation_sql(table: str) -> str:
+    """A table's name, quoted. A dbt `{{ ref(...) }}` is left as it is."""
+    return table if _DBT_REFERENCE.fullmatch(table) else name(*split_table_name(table))
+
+
+def to_sql(
+    fit: TableFit, relation: str, inverse: bool = False, columns: Sequence[str] | None = None
+) -> str:
+    """Select everything from `relation`, which is SQL, with the fitted `columns` replaced."""
+    if columns is None:  # the target's copy only where the target was a column of the table
+        columns = [column for column in fit.columns if fit.source_of(column) in fit.inputs]
+    fitted = Names(fit.columns)
+    columns = [fitted.one(column, "columns") or "" for column in columns]
+    raise_all(fitted.problems)
+    levels = Levels()
+    group = levels.define(0, fit.grouping.sql()) if fit.grouping else None
+    replaced, added = list[str](), list[str]()
+    for column in columns:
+        source = column if inverse else fit.source_of(column)
+        offset = fit.offsets.get(fit.source_of(column), 0)
+        value = (
+            as_double(source)
+            if inverse
+            else as_double(source, offset, fit.inputs.get(source) == "text")
+        )
+        result = _column(
+            fit, column, levels.define(0, f"nullif({value}, 'nan'::DOUBLE)"), levels, group, inverse
+        )
+        result = restored(result, offset if inverse else 0)
+        (replaced if source == column else added).append(f"{result} AS {name(column)}")
+    star = "* REPLACE (\n  " + ",\n  ".join(replaced) + "\n)" if replaced else "*"
+    inner = f"SELECT {', '.join([star, *added])}\nFROM {levels.over(relation)}"
+    return f"SELECT COLUMNS(lambda c: NOT starts_with(c, '{PREFIX}')) FROM (\n{inner}\n)"
+
+
+def _column(
+    fit: TableFit, column: str, x: str, levels: Levels, group: str | None, inverse: bool
+) -> str:
+    block, index = fit.places[column]
+    overall = Steps(levels, slice(index, index + 1))
+    if block.grouped is None:
+        return _chain(block.overall, column, x, overall, fit.policy, inverse)
+    grouped = Steps(levels, slice(index * block.groups, (index + 1) * block.groups), group)
+    flags = grouped.parameter(block.own.astype(np.int64))
+    own = f"({group} IS NOT NULL AND {flags} = 1)"
+    results = [
+        _chain(
+            chain, column, steps.let(f"CASE WHEN {test} THEN {x} END"), steps, fit.policy, inverse
+        )
+        for chain, steps, test in (
+            (block.grouped, grouped, own),
+            (block.overall, overall, f"NOT {own}"),
+        )
+    ]
+    return f"coalesce({', '.join(results)})"
+
+
+def _chain(chain: Chain, column: str, x: str, steps: Steps, policy: Policy, inverse: bool) -> str:
+    limits = chain.limits(inverse)
+    low, high, floor = (steps.parameter(limit) for limit in limits.T)
+
+    def refused(cause: str) -> str:
+        return f"error({text(f'column {column!r} has a value {cause}: ')} || {x})"
+
+    invalid = "NULL" if policy.on_invalid == "missing" else refused("that its fit cannot take")
+    held = clipped(x, low, high)
+    outside = {"clip": held, "missing": "NULL", "error": refused("outside the fitted range")}.get(
+        policy.out_of_range, f"CASE WHEN {low} = {high} THEN {low} ELSE {x} END"
+    )
+    y = steps.let(
+        f"CASE WHEN {x} BETWEEN {low} AND {high} AND {x} > {floor} THEN {x} "
+        f"WHEN {x} IS NULL THEN NULL "
+        f"WHEN {x} <= {floor} OR isinf({x}) THEN {invalid} ELSE {outside} END"
+    )
+    if not chain.count[steps.series].any():
+        return y
+    for step in reversed(chain.maps) if inverse else chain.maps:
+        y = steps.let(step.sql(y, steps, inverse))
+    return f"CASE WHEN NOT isfinite({y}) THEN {invalid} ELSE {y} END"

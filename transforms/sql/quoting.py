@@ -1,0 +1,65 @@
+"""Pieces of DuckDB SQL. Everything that comes from a user goes through `name` or `text`."""
+
+import glob
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+PREFIX = "__ducknorm_"
+
+
+def name(*parts: str) -> str:
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def shown_name(*parts: str) -> str:
+    """A table's name as a person writes it: quoted only where a dot or quote makes that
+    necessary."""
+    return ".".join(name(part) if "." in part or '"' in part else part for part in parts)
+
+
+def text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def file_literal(path: str | PathLike[str]) -> str:
+    """A path for a reader, which would otherwise take brackets in it for a glob."""
+    return text(glob.escape(str(path)))
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{text(str(k))}: {literal(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(literal, value)) + "]"
+    return str(value) if isinstance(value, int | float) else text(str(value))
+
+
+def options_sql(options: Mapping[str, Any]) -> str:
+    """Named arguments, to follow a table function's first."""
+    return "".join(f", {name(key)} = {literal(value)}" for key, value in options.items())
+
+
+def number(value: float) -> str:
+    """A DOUBLE with every digit. A bare literal would be read as a DECIMAL."""
+    return f"'{float(value)!r}'::DOUBLE"
+
+
+def clipped(x: str, low: str, high: str) -> str:
+    """Unlike `least` and `greatest`, this keeps NULL."""
+    return f"CASE WHEN {x} < {low} THEN {low} WHEN {x} > {high} THEN {high} ELSE {x} END"
+
+
+def as_double(column: str, offset: int = 0, from_text: bool = False) -> str:
+    """A column as the maps see it, less an exact whole `offset`. Blank text is missing."""
+    value = f"nullif(trim({name(column)}::VARCHAR), '')" if from_text else name(column)
+    if offset:
+        return f"CAST(CAST({value} AS HUGEINT) - {text(str(offset))}::HUGEINT AS DOUBLE)"
+    return f"CAST({value} AS DOUBLE)"
+
+
+def restored(value: str, offset: int) -> str:
+    """The result of an inverse, as whole numbers again if `as_double` took an offset from them."""
+    if not offset:
+        return value
+    return f"CAST(CAST(round({value}) AS HUGEINT) + {text(str(offset))}::HUGEINT AS DECIMAL(38, 0))"

@@ -1,0 +1,1 @@
+"""What is known about a column, gathered batch by batch and merged."""

@@ -1,0 +1,90 @@
+"""Has a column moved since its fit? A Kolmogorov-Smirnov gate that does not cry wolf."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ducknorm.transforms.kernels.jit import Floats
+
+FALSE_ALARMS = 0.005  # for a whole table of independent rows
+LEAST_DISTANCE = 0.02
+HEAVY_TIE = 0.2
+_KNOTS = 200
+
+
+@dataclass(frozen=True)
+class Drift:
+    distance: float
+    limit: float
+
+    @property
+    def found(self) -> bool:
+        return self.distance > self.limit
+
+
+def reference_of(values: Floats) -> dict[str, Any]:
+    """A sample's CDF, exact on both sides of evenly ranked knots."""
+    ordered = _sorted(values)
+    knots = np.unique(
+        ordered[np.linspace(0, len(ordered) - 1, min(_KNOTS, len(ordered))).astype(int)]
+    )
+    below, upto = _counts(ordered, knots)
+    return {"values": knots.tolist(), "below": below.tolist(), "upto": upto.tolist()}
+
+
+def measure_drift(reference: dict[str, Any], values: Floats, columns: int) -> Drift | None:
+    """The worse of two tests: of all values, and of those besides a heavy tie.
+
+    None if either side is empty.
+    """
+    knots, ordered = np.array(reference["values"], float), _sorted(values)
+    if not len(knots) or not len(ordered):
+        return None
+    old, new = np.array([reference["below"], reference["upto"]]), np.array(_counts(ordered, knots))
+    sides = [(old, int(old[1, -1])), (new, len(ordered))]
+    tests = [_test(sides, columns)]
+    if (old[1] - old[0]).max() >= HEAVY_TIE * old[1, -1]:
+        tie = int((old[1] - old[0]).argmax())
+        past = np.array([np.arange(len(knots)) > tie, np.arange(len(knots)) >= tie])
+        weights = [int(counts[1, tie] - counts[0, tie]) for counts, _ in sides]
+        rest = [(counts - past * w, n - w) for (counts, n), w in zip(sides, weights, strict=True)]
+        tests += [_test(rest, columns)] if all(n for _, n in rest) else []
+    return max(tests, key=lambda test: test.distance / test.limit)
+
+
+def outside_limit(fitted: int, rows: int, columns: int) -> float:
+    """How many of `rows` new values may fall outside the range of `fitted` ones by chance."""
+    from scipy import stats
+
+    if fitted < 2:
+        return rows
+    # The beta-binomial is a binomial whose rate is Beta(2, n - 1). It is summed over a grid of
+    # rates, since its own quantile function takes time in proportion to the rows.
+    risk = FALSE_ALARMS / columns
+    edges = np.geomspace(risk / 1000, 1, 2001)
+    rates, weights = stats.beta.isf(np.sqrt(edges[:-1] * edges[1:]), 2, fitted - 1), np.diff(edges)
+    low, high = int(0.01 * rows) - 1, rows
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (
+            (low, middle)
+            if stats.binom.sf(middle, rows, rates) @ weights <= risk
+            else (middle, high)
+        )
+    return high
+
+
+def _test(sides: list[tuple[np.ndarray, int]], columns: int) -> Drift:
+    (old, n_old), (new, n_new) = sides
+    noise = math.sqrt(math.log(4 * columns / FALSE_ALARMS) / 2 * (1 / n_old + 1 / n_new))
+    return Drift(float(np.abs(old / n_old - new / n_new).max()), max(LEAST_DISTANCE, noise))
+
+
+def _sorted(values: Floats) -> Floats:
+    return np.sort(values[np.isfinite(values)])
+
+
+def _counts(ordered: Floats, knots: Floats) -> tuple[np.ndarray, np.ndarray]:
+    return np.searchsorted(ordered, knots, "left"), np.searchsorted(ordered, knots, "right")

@@ -1,0 +1,144 @@
+"""A table's fitted normalizers, and how they are applied. Applying never learns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ducknorm.transforms import chain as screening
+from ducknorm.transforms.chain import Chain
+from ducknorm.transforms.groups import MIN_GROUP_VALUES, Grouping
+from ducknorm.transforms.kernels.batch import Batch, reordered
+from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
+from ducknorm.transforms.kernels.segments import column_segments, lengths
+from ducknorm.transforms.recipe import Policy, target_output
+from ducknorm.transforms.spec import Spec
+from ducknorm.transforms.tally import Tally
+
+
+@dataclass(frozen=True)
+class Block:
+    """Columns that share a method."""
+
+    columns: tuple[str, ...]
+    spec: Spec
+    overall: Chain
+    grouped: Chain | None = None
+
+    @property
+    def groups(self) -> int:
+        return len(self.grouped.count) // len(self.columns) if self.grouped else 1
+
+    @cached_property
+    def own(self) -> Bools:
+        """Which groups have enough values for a fit of their own, and False for unseen ones."""
+        assert self.grouped is not None
+        return np.append(self.grouped.count >= MIN_GROUP_VALUES, False)
+
+
+@dataclass(frozen=True)
+class TableFit:
+    blocks: tuple[Block, ...]
+    policy: Policy = field(default_factory=Policy)
+    grouping: Grouping | None = None
+    target: str | None = None
+    """Set if one of the columns is a normalized copy of this target."""
+    offsets: dict[str, int] = field(default_factory=dict)
+    """Subtracted exactly from whole numbers that float64 could not tell apart."""
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """The kind of every column that the fit saw, in order."""
+    choices: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What `auto` and `monotone` decided, and why."""
+    reference: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """A small CDF of each column, to measure drift against."""
+
+    @cached_property
+    def places(self) -> dict[str, tuple[Block, int]]:
+        """For each normalized column, its block and its series in the block's overall chain."""
+        return {name: (block, i) for block in self.blocks for i, name in enumerate(block.columns)}
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The normalized columns, in the table's order and with the target's copy last."""
+        if len(self.blocks) == 1:
+            return list(self.blocks[0].columns)
+        ordered = [name for name in self.inputs if name in self.places]
+        return list(dict.fromkeys([*ordered, *self.places]))
+
+    @cached_property
+    def target_column(self) -> str | None:
+        return None if self.target is None else target_output(self.target)
+
+    def source_of(self, column: str) -> str:
+        return self.target if self.target is not None and column == self.target_column else column
+
+    def method_of(self, column: str) -> str:
+        fitted_curve = self.choices.get(column, {}).get("planner") == "monotone"
+        return "monotone" if fitted_curve else self.places[column][0].spec.label
+
+    def apply(
+        self,
+        batch: Batch,
+        names: Sequence[str],
+        inverse: bool = False,
+        in_place: bool = False,
+        trusted: bool = False,
+    ) -> tuple[Floats, Tally]:
+        """Normalize a batch whose rows of values are the columns `names`; others are left alone.
+
+        Invalid values become NaN and are counted. `Tally.enforce` decides whether that is an error.
+        A `trusted` batch is one that the fit has just learned from, and found valid.
+        """
+        out_of_range = None if trusted else self.policy.out_of_range
+        tally = Tally.empty(len(names))
+        source = batch.values if batch.groups is None else batch.by_group.values
+        out = source if in_place and batch.groups is None else np.empty_like(source)
+        flat_source = source.reshape(-1)
+        flat_out = flat_source if out is source else out.reshape(-1)
+        untouched = np.ones(len(names), bool)
+        for chain, segments, positions in self.segments(batch, names):
+            counts, origin = chain.apply(flat_source, flat_out, segments, inverse, out_of_range)
+            untouched[positions] = False
+            if counts[:, : screening.OUTSIDE + 1].any():
+                constant = (chain.low == chain.high)[segments[origin, 2]]
+                tally.add(positions[origin], counts, constant)
+        if out is not source and untouched.any():
+            out[untouched] = source[untouched]
+        if batch.groups is not None:
+            out = reordered(out, batch.by_group.order, True, batch.values if in_place else None)
+            stretches = batch.by_group.stretches
+            tally.unseen = int(lengths(stretches[stretches[:, 2] < 0]).sum())
+        return out, tally
+
+    def segments(self, batch: Batch, names: Sequence[str]) -> Iterator[tuple[Chain, Ints, Ints]]:
+        """Yield each chain, its segments in the batch, and each segment's column."""
+        for block, positions, series in self.members(names):
+            if batch.groups is None or block.grouped is None:
+                segments = column_segments(positions, batch.rows)
+                segments[:, 2] = series
+                yield block.overall, segments, positions
+                continue
+            segments, column = batch.by_group.segments(positions, block.groups)
+            segments[:, 2] += np.where(
+                segments[:, 2] < 0, 0, (series[column] - column) * block.groups
+            )
+            own = block.own[segments[:, 2]]
+            segments[~own, 2] = series[column[~own]]
+            yield block.grouped, segments[own], positions[column[own]]
+            yield block.overall, segments[~own], positions[column[~own]]
+
+    def members(self, names: Sequence[str]) -> Iterator[tuple[Block, Ints, Ints]]:
+        """For each block among `names`: where its columns are in `names`, and in the block."""
+        if len(self.blocks) == 1 and self.blocks[0].columns == tuple(names):
+            yield self.blocks[0], np.arange(len(names)), np.arange(len(names))
+            return
+        found: dict[int, tuple[Block, list[int], list[int]]] = {}
+        for position, name in enumerate(names):
+            if place := self.places.get(name):
+                _, positions, series = found.setdefault(id(place[0]), (place[0], [], []))
+                positions.append(position)
+                series.append(place[1])
+        for block, positions, series in found.values():
+            yield block, np.array(positions), np.array(series)
