@@ -1,4 +1,4 @@
-"""Rows on their way through the kernels."""
+"""A batch of rows as kernels take it, and the same rows sorted by group."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,7 +47,7 @@ class Grouped:
     """(start, stop, group) for the groups present."""
 
     def segments(self, positions: Ints, groups: int) -> tuple[Ints, Ints]:
-        """A segment for each group of each column, and its column's index in `positions`.
+        """Return a segment for each group of each column, and its column's index in `positions`.
 
         The series is `column * groups + group`, or -1 for unseen groups.
         """
@@ -76,8 +76,9 @@ def _permute(values: Floats, order: Ints, undo: bool, out: Floats) -> None:
 
 @kernel
 def _order(groups: Ints, counts: Ints) -> Ints:
-    """A counting sort."""
-    places, order = np.cumsum(counts) - counts, np.empty(len(groups), np.int64)
+    """Return the row order that brings each group together, by a counting sort."""
+    places = np.cumsum(counts) - counts
+    order = np.empty(len(groups), np.int64)
     for row in range(len(groups)):
         order[places[groups[row] + 1]] = row
         places[groups[row] + 1] += 1

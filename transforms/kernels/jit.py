@@ -13,7 +13,7 @@ Bools = NDArray[np.bool_]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-HUGE = 1e290
+HUGE = 1e290  # beyond this, values are halved before subtracting, against overflow
 _COMMON: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER: dict[str, Any] = {**_COMMON, "no_cpython_wrapper": True}
 
@@ -35,20 +35,20 @@ def summing(function: F) -> F:
 
 @inline
 def safe_unit(magnitude: float) -> float:
-    """A factor that keeps differences from a number of this size finite, and changes no digits."""
+    """Return a factor that keeps differences of numbers this large finite, and loses no digits."""
     return 0.5 if abs(magnitude) > HUGE else 1.0
 
 
 @inline
 def share_between(value: float, low: float, high: float) -> float:
-    """How far `value` is from `low` to `high`, without overflow."""
+    """Return the share of the way from `low` to `high` at which `value` is, without overflow."""
     unit = safe_unit(high - low)
     return (value * unit - low * unit) / (high * unit - low * unit)
 
 
 @inline
 def last_at_most(ordered: Floats, value: float) -> int:
-    """The index of the last element that is at most `value`, or 0."""
+    """Return the index of the last element that is at most `value`, or 0."""
     at, left = 0, len(ordered)
     while left > 1:
         half = left >> 1

@@ -13,11 +13,11 @@ import numpy as np
 from ducknorm.transforms.kernels.jit import Ints
 from ducknorm.transforms.kernels.threads import in_threads
 
-TASK_VALUES = 1 << 18  # stays in cache while a chain of maps passes over it
+TASK_VALUES = 1 << 18  # larger tasks cost fewer calls, but leave the cache between maps
 
 
 def column_segments(positions: Ints, rows: int) -> Ints:
-    """One segment for each of the matrix's rows at `positions`, as series 0, 1, 2..."""
+    """Return a segment for each of the matrix's rows at `positions`, as series 0, 1, 2..."""
     segments = np.empty((len(positions), 3), np.int64)
     segments[:, 0] = positions * rows
     segments[:, 1] = segments[:, 0] + rows
@@ -42,7 +42,7 @@ def cut(segments: Ints, longest: int) -> tuple[Ints, Ints]:
 
 
 def bundles(sizes: Ints, most: int = TASK_VALUES) -> list[slice]:
-    """Consecutive items in bundles whose sizes add up to about `most`."""
+    """Split consecutive items into bundles whose sizes add up to about `most`."""
     bundle = (np.cumsum(sizes) - sizes // 2) // most
     edges = [0, *(np.flatnonzero(np.diff(bundle)) + 1).tolist(), len(sizes)]
     return [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]

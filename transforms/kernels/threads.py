@@ -12,7 +12,7 @@ R = TypeVar("R")
 
 @cache
 def thread_count() -> int:
-    """The cores that this process may use, or `DUCKNORM_THREADS`."""
+    """Return `DUCKNORM_THREADS`, or else the number of cores that this process may use."""
     if asked := os.environ.get("DUCKNORM_THREADS"):
         return max(int(asked), 1)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -28,7 +28,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def in_threads(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`work` on each item, in order. The caller works too, so nested calls cannot starve."""
+    """Map `work` over the items, in order. The caller works too, so nested calls cannot starve."""
     results: dict[int, R] = {}
     queue = iter(range(len(items)))
 

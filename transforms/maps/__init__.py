@@ -7,11 +7,8 @@ from ducknorm.transforms.maps.curves import Asinh, Log, SignedLog, SignedRoot
 from ducknorm.transforms.maps.piecewise import Piecewise
 from ducknorm.transforms.maps.power import Power
 
+__all__ = ["Affine", "Asinh", "Clip", "Log", "Map", "Piecewise", "Power", "SignedLog", "SignedRoot"]
+
 KINDS: dict[str, type[Map]] = {
     cls.kind: cls for cls in (Affine, Asinh, Clip, Log, Piecewise, Power, SignedLog, SignedRoot)
 }
-
-__all__ = [
-    "KINDS", "Affine", "Asinh", "Clip", "Log", "Map", "Piecewise", "Power", "SignedLog",
-    "SignedRoot",
-]  # fmt: skip

@@ -1,4 +1,4 @@
-"""Straight lines."""
+"""The affine map, which centers and scales."""
 
 from typing import Self
 
@@ -28,7 +28,7 @@ class Affine(Map):
     def spanning(
         cls, center: Floats, low: Floats, high: Floats, gain: float = 1, shift: float = 0
     ) -> Self:
-        """With `high - low` as the scale, even where that difference overflows."""
+        """Build a map with `high - low` as its scale, even where that difference overflows."""
         unit = np.where(high / 2 - low / 2 > HUGE, 0.5, 1.0)
         return cls(center, high * unit - low * unit, gain * unit, shift)
 

@@ -1,4 +1,4 @@
-"""What every map can do."""
+"""The base class of maps: parameters for each series, and their checks and JSON."""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
@@ -44,7 +44,7 @@ class Map(ABC):
 
     @abstractmethod
     def sql(self, x: str, steps: Steps, inverse: bool) -> str:
-        """The same function of the column named `x`, as a DuckDB expression."""
+        """Return the same function of the column named `x`, as a DuckDB expression."""
 
     def describe(self, series: int) -> dict[str, float]:
         return dict(zip(self.fields, self.table[series].tolist(), strict=True))
@@ -58,7 +58,7 @@ class Map(ABC):
 
 
 def to_list(values: Floats) -> list[Any]:
-    """For strict JSON: NaN becomes null and infinities become text. NumPy reads both back."""
+    """Return a list for strict JSON: NaN as null, infinities as text. NumPy reads both back."""
     if np.isfinite(values).all():
         return values.tolist()
     return [None if v != v else str(v) if abs(v) == np.inf else v for v in values.tolist()]

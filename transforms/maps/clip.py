@@ -9,7 +9,7 @@ from ducknorm.transforms.sql.quoting import clipped
 
 
 class Clip(Map):
-    """Past `lower` and `upper` a value keeps only the share `slope` of its distance.
+    """Clips at `lower` and `upper`, leaving a value past them the share `slope` of its distance.
 
     With a slope of 0 nothing is left to undo, so the inverse leaves values as they are.
     """
@@ -27,10 +27,8 @@ class Clip(Map):
         lower, upper, slope = (steps.parameter(self[field]) for field in self.fields)
         factor = f"coalesce(1 / nullif({slope}, 0), 1)" if inverse else slope
         held = steps.let(clipped(x, lower, upper))
-        return (
-            f"CASE WHEN {held} = {x} THEN {x} ELSE ({held} / 2 + ({x} / 2 - {held} / 2) * "
-            f"{factor}) * 2 END"
-        )
+        moved = f"({held} / 2 + ({x} / 2 - {held} / 2) * {factor}) * 2"
+        return f"CASE WHEN {held} = {x} THEN {x} ELSE {moved} END"
 
 
 @kernel

@@ -7,6 +7,8 @@ from ducknorm.transforms.kernels.jit import Floats, Ints, inline, kernel
 from ducknorm.transforms.maps.base import Map
 from ducknorm.transforms.sql.expressions import Steps
 
+_SIGNED_LOG, _SIGNED_ROOT, _ASINH = range(3)
+
 
 class Log(Map):
     """`ln(x)` down to `floor`, then its tangent down to 0, then a mirrored logarithm."""
@@ -51,16 +53,16 @@ def _log(values: Floats, segments: Ints, table: Floats, inverse: bool) -> None:
             if inverse:
                 if x >= knee:
                     segment[i] = np.exp(x)
+                elif x >= zero:
+                    segment[i] = (x - zero) * floor
                 else:
-                    segment[i] = (
-                        (x - zero) * floor if x >= zero else floor - np.exp(zero - x + knee)
-                    )
+                    segment[i] = floor - np.exp(zero - x + knee)
             elif x >= floor:
                 segment[i] = np.log(x)
+            elif x >= 0:
+                segment[i] = min(zero + x / floor, knee)
             else:
-                segment[i] = (
-                    min(zero + x / floor, knee) if x >= 0 else zero - (np.log(floor - x) - knee)
-                )
+                segment[i] = zero - (np.log(floor - x) - knee)
 
 
 class _Odd(Map):
@@ -80,20 +82,26 @@ class _Odd(Map):
 class SignedLog(_Odd):
     """`sign(x) ln(1 + |x|)`."""
 
-    kind, code = "signed_log", 0
-    forward_sql, inverse_sql = "sign({x}) * ln(1 + abs({x}))", "sign({x}) * (exp(abs({x})) - 1)"
+    kind = "signed_log"
+    code = _SIGNED_LOG
+    forward_sql = "sign({x}) * ln(1 + abs({x}))"
+    inverse_sql = "sign({x}) * (exp(abs({x})) - 1)"
 
 
 class SignedRoot(_Odd):
     """`sign(x) sqrt(|x|)`."""
 
-    kind, code = "signed_root", 1
-    forward_sql, inverse_sql = "sign({x}) * sqrt(abs({x}))", "{x} * abs({x})"
+    kind = "signed_root"
+    code = _SIGNED_ROOT
+    forward_sql = "sign({x}) * sqrt(abs({x}))"
+    inverse_sql = "{x} * abs({x})"
 
 
 class Asinh(_Odd):
-    kind, code = "asinh", 2
-    forward_sql, inverse_sql = "asinh({x})", "sinh({x})"
+    kind = "asinh"
+    code = _ASINH
+    forward_sql = "asinh({x})"
+    inverse_sql = "sinh({x})"
 
 
 @inline
@@ -107,9 +115,9 @@ def _odd(values: Floats, segments: Ints, code: int, inverse: bool) -> None:
         segment = values[segments[r, 0] : segments[r, 1]]
         for i in range(len(segment)):
             x = segment[i]
-            if code == 0:
+            if code == _SIGNED_LOG:
                 segment[i] = np.copysign(np.exp(abs(x)) - 1, x) if inverse else signed_log(x)
-            elif code == 1:
+            elif code == _SIGNED_ROOT:
                 segment[i] = x * abs(x) if inverse else np.copysign(np.sqrt(abs(x)), x)
             else:
                 segment[i] = np.sinh(x) if inverse else np.arcsinh(x)

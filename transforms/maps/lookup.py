@@ -1,4 +1,4 @@
-"""Piecewise-linear interpolation that finds its segment by table look-up.
+"""Piecewise-linear interpolation that finds a value's interval between knots by table look-up.
 
 A value's *bucket* comes from the sign, exponent and first mantissa bits of its distance from the
 middle knot, so buckets are logarithmic and suit heavy tails. Each bucket splits the range of its
@@ -10,27 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from ducknorm.transforms.kernels.jit import (
-    Floats,
-    Ints,
-    inline,
-    kernel,
-    last_at_most,
-    safe_unit,
-    share_between,
-)
+from ducknorm.transforms.kernels import jit
+from ducknorm.transforms.kernels.jit import Floats, Ints, inline, kernel, safe_unit
 
-_CELLS_PER_KNOT = 4
+_CELLS_PER_KNOT = 4  # more cells mean fewer bisections, and a larger table to build and cache
 _DROPPED_BITS = 49  # keeps 3 mantissa bits: 8 buckets for each doubling of the distance
 _SIDE = 384  # buckets on each side of the middle knot: 48 doublings
-_CHUNK = 512
+_CHUNK = 512  # values in one step: enough for vector loops, few enough for the nearest cache
 
 u64 = np.uint64
 
 
 @inline
 def _bisect(values: Floats, x: Floats, out: Any) -> None:
-    """The segment of each value. All values take each step together, so no branch is needed."""
+    """Write each value's interval to `out`. All take each step together, so nothing branches."""
     out[: len(values)] = 0
     left = len(x) - 1
     while left > 1:
@@ -63,7 +56,7 @@ def _find_cells(values: Floats, buckets: Floats, slots: Any) -> None:
 
 @inline
 def _build_table(x: Floats, middle: float, floor: float) -> tuple[Floats, Any]:
-    """Per bucket (origin, cells per unit, last cell, first cell); per cell, the knot before it."""
+    """Return (origin, cells per unit, last cell, first cell) by bucket, and each cell's knot."""
     slots = np.empty(len(x), np.uint32)
     _find_buckets(x, middle, floor, slots)
     buckets = np.zeros(8 * _SIDE)
@@ -93,7 +86,7 @@ def _build_table(x: Floats, middle: float, floor: float) -> tuple[Floats, Any]:
 
 @inline
 def _beyond(value: float, x: Floats, y: Floats, tails: Floats, inverse: bool) -> float:
-    """At or past an end knot: logarithmic growth, or an approach to a finite limit."""
+    """Map a value at or past an end knot: it grows logarithmically, or nears a finite limit."""
     end, side = (0, 0) if value < x[0] else (len(x) - 1, 3)
     width, rise, limit = tails[side], tails[side + 1], tails[side + 2]
     if value == x[end]:
@@ -145,7 +138,7 @@ def _by_table(
             at = u64(before[u64(slots[i])])
             at += u64(x[at + u64(1)] <= value)
             if x[at + u64(1)] <= value:
-                at = u64(last_at_most(x, value))
+                at = u64(jit.last_at_most(x, value))
             chunk[i] = _along(value, x[at], y[at], y[at + u64(1)], slopes[at])
 
 
@@ -166,20 +159,14 @@ def _by_bisection(
             slope = (y1 - y0) / (x1 - x0)
             if _is_tame(slope):
                 chunk[i] = _along(value, x0, y0, y1, slope)
-            else:  # the slope overflows or underflows, so go by the share of the segment
-                share, up = share_between(value, x0, x1), safe_unit(y1 - y0)
+            else:  # the slope overflows or underflows, so go by the share of the interval
+                share, up = jit.share_between(value, x0, x1), safe_unit(y1 - y0)
                 chunk[i] = _along(share, 0.0, y0 * up, y1 * up, y1 * up - y0 * up) / up
 
 
 @kernel
 def interpolate(
-    values: Floats,
-    segments: Ints,
-    starts: Ints,
-    xs: Floats,
-    ys: Floats,
-    tails: Floats,
-    inverse: bool,
+    values: Floats, segments: Ints, starts: Ints, xs: Floats, ys: Floats, tails: Floats, undo: bool
 ) -> None:
     """Map each segment in place through its series' knots. Both paths give the same bits."""
     slots = np.empty(_CHUNK, np.uint32)
@@ -198,6 +185,6 @@ def interpolate(
             slopes[i] = (y[i + 1] - y[i]) / (x[i + 1] - x[i])
             tabled &= _is_tame(slopes[i])
         if tabled:
-            _by_table(segment, x, y, slopes, tails[series], inverse)
+            _by_table(segment, x, y, slopes, tails[series], undo)
         else:
-            _by_bisection(segment, x, y, tails[series], inverse, slots)
+            _by_bisection(segment, x, y, tails[series], undo, slots)

@@ -1,4 +1,4 @@
-"""Straight segments between knots."""
+"""The piecewise-linear map: straight lines between knots, and smooth tails beyond them."""
 
 from typing import Any, Self
 
@@ -30,18 +30,17 @@ class Piecewise(Map):
     def through(
         cls, starts: Ints, x: Floats, y: Floats, limits: tuple[float, float] = (-np.inf, np.inf)
     ) -> Self:
-        """With tails that start at the slope of the outer sixteenth of the knots."""
+        """Build a map whose tails start at the slope of the outer sixteenth of the knots."""
         sizes = np.diff(starts)
         curved = sizes > 1
         inward = np.maximum(sizes[curved] // 16, 1)
         tails: list[Any] = []
         for ends, sign, limit in zip((starts[:-1], starts[1:] - 1), (-1, 1), limits, strict=True):
+            outer = ends[curved]
             for knots in (x, y):
                 reach = np.ones(len(sizes))
                 with np.errstate(over="ignore"):
-                    reach[curved] = np.abs(
-                        knots[ends[curved]] - knots[ends[curved] - sign * inward]
-                    )
+                    reach[curved] = np.abs(knots[outer] - knots[outer - sign * inward])
                 tails.append(sign * np.clip(reach, 5e-324, 1e308))
             tails.append(limit)
         return cls(starts, x, y, *tails)

@@ -6,7 +6,7 @@ from ducknorm.transforms.kernels.jit import HUGE, Floats, Ints
 from ducknorm.transforms.sql.expressions import Steps
 from ducknorm.transforms.sql.quoting import number
 
-_BUCKETS_PER_KNOT = 4
+_BUCKETS_PER_KNOT = 4  # more buckets mean fewer steps of bisection, and longer SQL
 
 
 def piecewise_sql(
@@ -18,7 +18,8 @@ def piecewise_sql(
     # SQL lists count from 1, so `last` is also the exclusive end in Python's terms.
     first, last = steps.parameter(starts[:-1] - begin + 1), steps.parameter(starts[1:] - begin)
     knots, heights = steps.constants(xs[begin:end]), steps.constants(ys[begin:end])
-    at, left = first, int(np.diff(starts)[steps.series].max())
+    at = first
+    left = int(np.diff(starts)[steps.series].max())
     if steps.group is None and left > 8 and np.abs(xs[begin:end]).max() < HUGE:
         at, left = _bucket_start(x, steps, xs[begin:end])
     while left > 1:
@@ -26,9 +27,10 @@ def piecewise_sql(
         at = steps.let(f"CASE WHEN {knots}[{probe}] <= {x} THEN {probe} ELSE {at} END")
         left -= left // 2
     x0, y0, y1 = steps.let_all(f"{knots}[{at}]", f"{heights}[{at}]", f"{heights}[{at} + 1]")
-    half = " / 2" if max(np.abs(xs[begin:end]).max(), np.abs(ys[begin:end]).max()) > HUGE else ""
+    huge = max(np.abs(xs[begin:end]).max(), np.abs(ys[begin:end]).max()) > HUGE
+    half, double = (" / 2", " * 2") if huge else ("", "")
     share = f"({x}{half} - {x0}{half}) / ({knots}[{at} + 1]{half} - {x0}{half})"
-    blend = f"({y0}{half} + {share} * ({y1}{half} - {y0}{half})){half.replace('/', '*')}"
+    blend = f"({y0}{half} + {share} * ({y1}{half} - {y0}{half})){double}"
     below, above = (_tail(x, x0, y0, steps, tails[:, side : side + 3], inverse) for side in (0, 3))
     return (
         f"CASE WHEN {x} IS NULL THEN NULL WHEN {x} = {x0} THEN {y0} WHEN {x} < {x0} THEN {below} "
@@ -49,19 +51,19 @@ def _tail(x: str, x0: str, y0: str, steps: Steps, tail: Floats, inverse: bool) -
 
 
 def _bucket_start(x: str, steps: Steps, knots: Floats) -> tuple[str, int]:
-    """An expression for a knot shortly before the value, and how many knots may follow it.
+    """Return an expression for a knot shortly before the value, and how many may follow it.
 
     Buckets are even in `sign(d) ln(1 + |d| / scale)`. Of a few choices of the origin of `d` and
     of the scale, the one with the least crowded bucket wins.
     """
-    count, size = len(knots), _BUCKETS_PER_KNOT * len(knots)
+    count = len(knots)
+    size = _BUCKETS_PER_KNOT * count
     options = []
     for origin in (0, count // 2, count - 1):
         distances = knots - knots[origin]
         ordered = np.sort(np.abs(distances))
-        for scale in np.maximum(
-            ordered[[count // 64, count // 8, count // 2]], ordered[-1] * 1e-30
-        ):
+        scales = ordered[[count // 64, count // 8, count // 2]]
+        for scale in np.maximum(scales, ordered[-1] * 1e-30):
             if scale < 1 / HUGE:
                 continue
             warped = np.sign(distances) * np.log1p(np.abs(distances) / scale)

@@ -22,7 +22,7 @@ class Power(Map):
 
     @classmethod
     def over(cls, right: Floats, left: Floats, low: Floats, high: Floats) -> Self:
-        """For data from `low` to `high`. The tangent takes over half way to an asymptote."""
+        """Build a map for `low` to `high`, whose tangent takes over half way to an asymptote."""
         # An exponent too small to bend the data would only cost digits in `exp(k u) - 1`.
         right, left = (np.where(np.abs(k) * (high - low) < 1e-5, 0.0, k) for k in (right, left))
         with np.errstate(divide="ignore"):

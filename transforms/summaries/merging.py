@@ -14,7 +14,7 @@ M = TypeVar("M", bound=Mergeable)
 class Merger(Generic[M]):
     """Merges in a shallow tree, so that neither sketch error nor memory grows with the count."""
 
-    _FAN_IN = 16
+    _FAN_IN = 16  # higher holds fewer partial results, and thins each sketch more often
 
     def __init__(self) -> None:
         self._levels: list[tuple[M, int]] = []

@@ -18,7 +18,7 @@ _MOST = np.iinfo(np.int64).max
 
 @inline
 def _flip(bits: Any) -> Any:
-    """Between a float's bits and an integer that sorts as the float does."""
+    """Convert a float's bits to an integer that sorts as the float does, or back."""
     return bits ^ ((bits >> 63) & _MOST)
 
 
@@ -32,7 +32,7 @@ def _span(low: float, high: float) -> float:
 
 @inline
 def _extremes(segment: Floats) -> tuple[float, float]:
-    """Of every value: NaN comes out as an extreme. Integer comparisons use vector instructions."""
+    """Return the least and greatest value, NaN included. Comparing integers vectorizes."""
     least, most = _MOST, -_MOST
     for i in range(len(segment)):
         key = _flip(np.float64(segment[i]).view(np.int64))
@@ -81,7 +81,7 @@ def _valid_only(segment: Floats, floor: float, row: Floats) -> Floats:
 
 @kernel
 def measure(values: Floats, segments: Ints, floor: float, spread: bool, smallest: bool) -> Floats:
-    """One row for each segment. Values that are infinite, or at most `floor`, are only counted."""
+    """Return each segment's moments. Values that are infinite or at most `floor` are left out."""
     table = np.zeros((len(segments), _FIELDS))
     for r in range(len(segments)):
         row, segment = table[r], values[segments[r, 0] : segments[r, 1]]
@@ -122,7 +122,8 @@ def combine(rows: Floats, series: Ints, size: int) -> Floats:
                 into[field] = row[field]
         elif row[COUNT]:
             low, high = min(into[LOW], row[LOW]), max(into[HIGH], row[HIGH])
-            into[SMALLEST], span = min(into[SMALLEST], row[SMALLEST]), _span(low, high)
+            into[SMALLEST] = min(into[SMALLEST], row[SMALLEST])
+            span = _span(low, high)
             mean, variance = _rescaled(into, low, span)
             other_mean, other_variance = _rescaled(row, low, span)
             share, gap = row[COUNT] / (into[COUNT] + row[COUNT]), other_mean - mean

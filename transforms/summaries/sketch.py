@@ -12,7 +12,7 @@ from ducknorm.transforms.kernels.segments import TASK_VALUES, bundles, cut, leng
 from ducknorm.transforms.kernels.threads import in_threads
 from ducknorm.transforms.summaries import sketch_kernels as kernels
 
-_SORTED_AT_ONCE = 1 << 19
+_SORTED_AT_ONCE = 1 << 19  # longer sorts need fewer merges, but more memory and fewer threads
 _NO_PINS = np.empty(0)
 _THREAD = threading.local()
 
@@ -45,13 +45,13 @@ class Sketch:
         return np.diff(self.starts)
 
     def mid_ranks(self) -> Floats:
-        """(count below + half the count equal) / n, at every point."""
+        """Return (count below + half the count equal) / n, at every point."""
         filled = self.sizes > 0
         totals = np.repeat(self.upto[self.starts[1:][filled] - 1], self.sizes[filled])
         return (self.below + self.upto) / (2 * totals)
 
     def weights(self) -> Floats:
-        """How many values each point stands for: its own, and half of those to either side."""
+        """Return how many values each point stands for: its own, and half of those beside it."""
         between = np.zeros(len(self.values) + 1)
         between[1:-1] = self.below[1:] - self.upto[:-1]
         between[self.starts] = 0
@@ -61,7 +61,7 @@ class Sketch:
         return kernels.quantiles(self.points, self.starts, float(probability))
 
     def merge(self, other: Self, sizes: Ints, pins: Floats = _NO_PINS) -> "Sketch":
-        """Both sketches in one, with at most `sizes` points a series and those near `pins`."""
+        """Add two sketches, keeping at most `sizes` points a series and those near `pins`."""
         both = self.sizes + other.sizes
 
         def add(part: slice) -> Sketch:
@@ -81,7 +81,7 @@ class Sketch:
 def sketch_layers(
     values: Floats, segments: Ints, floor: float, sizes: Ints, pins: Floats
 ) -> list[Sketch]:
-    """Sketches that add up to the segments: one, unless a segment is too long to sort at once."""
+    """Return sketches that add up to the segments: one, unless a segment is too long to sort."""
     pieces, origin = cut(segments, _SORTED_AT_ONCE)
     depth = np.arange(len(origin)) - np.searchsorted(origin, origin)
     layers = [pieces[depth == level] for level in range(depth.max(initial=0) + 1)]
@@ -112,13 +112,12 @@ def _sketch(values: Floats, segments: Ints, floor: float, sizes: Ints, pins: Flo
     bounds = edges.tolist()
     for segment in np.flatnonzero(counts > kernels.SHORT_SEGMENT).tolist():
         scratch[bounds[segment] : bounds[segment + 1]].sort()
-    return _filled(
-        kernels.from_sorted, (scratch, ranks, edges, floor), counts, sizes[segments[:, 2]], pins
-    )
+    inputs = scratch, ranks, edges, floor
+    return _filled(kernels.from_sorted, inputs, counts, sizes[segments[:, 2]], pins)
 
 
 def _workspace(size: int) -> Floats:
-    """Two buffers that each thread keeps. Fresh pages would cost a third as much as the sort."""
+    """Return this thread's two buffers. Fresh pages would cost a third as much as the sort."""
     if getattr(_THREAD, "buffers", _NO_PINS).shape[-1] < size:
         _THREAD.buffers = np.empty((2, size))
     return _THREAD.buffers

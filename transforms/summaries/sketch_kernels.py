@@ -2,14 +2,8 @@
 
 import numpy as np
 
-from ducknorm.transforms.kernels.jit import (
-    Floats,
-    Ints,
-    inline,
-    kernel,
-    last_at_most,
-    share_between,
-)
+from ducknorm.transforms.kernels import jit
+from ducknorm.transforms.kernels.jit import Floats, Ints, inline, kernel
 
 VALUE, BELOW, UPTO = range(3)
 SHORT_SEGMENT = 32  # sorted here; for longer segments a call to NumPy's vectorized sort pays
@@ -45,11 +39,11 @@ def _walk(below: Floats, upto: Floats, widest: float, growth: float, kept: Ints)
 def _worst(
     value: Floats, below: Floats, upto: Floats, start: int, stop: int, allowed: float
 ) -> int:
-    """A point between two others that their chord misses by more than `allowed` ranks, or 0."""
+    """Return a point between two others that their chord misses by over `allowed` ranks, or 0."""
     worst, mass = 0, below[stop] - upto[start]
     for quarter in range(5 if mass > allowed and stop - start > 1 else 0):
         at = start + 1 + (stop - start - 2) * quarter // 4
-        guess = upto[start] + mass * share_between(value[at], value[start], value[stop])
+        guess = upto[start] + mass * jit.share_between(value[at], value[start], value[stop])
         miss = abs(guess - (below[at] + upto[at]) / 2)
         if miss > allowed:
             worst, allowed = at, miss
@@ -87,7 +81,7 @@ def _thin(
                         grown[i + added] = extra
             kept, grown, count = grown, kept, count + added
         for pin in range(2 * len(pins)):
-            at = last_at_most(below, (total - 1) * pins[pin // 2] + pin % 2)
+            at = jit.last_at_most(below, (total - 1) * pins[pin // 2] + pin % 2)
             place = count
             while place and kept[place - 1] > at:
                 place -= 1
@@ -147,21 +141,27 @@ def from_sorted(
 
 @inline
 def _ranks(points: Floats, start: int, stop: int, at: int, value: float) -> tuple[float, float]:
-    """The counts below and up to `value`, given the first point that is not below it."""
+    """Return the counts below and up to `value`, given the first point that is not below it."""
     if at < stop and points[VALUE, at] == value:
         return points[BELOW, at], points[UPTO, at]
     rank = points[UPTO, at - 1] if at > start else 0.0
     if start < at < stop and points[BELOW, at] > rank:
-        share = share_between(value, points[VALUE, at - 1], points[VALUE, at])
+        share = jit.share_between(value, points[VALUE, at - 1], points[VALUE, at])
         rank += share * (points[BELOW, at] - rank)
     return rank, rank
 
 
 @kernel
 def merge(
-    a: Floats, a_starts: Ints, b: Floats, b_starts: Ints,
-    sizes: Ints, pins: Floats, out: Floats, ends: Ints,
-) -> None:  # fmt: skip
+    a: Floats,
+    a_starts: Ints,
+    b: Floats,
+    b_starts: Ints,
+    sizes: Ints,
+    pins: Floats,
+    out: Floats,
+    ends: Ints,
+) -> None:
     """Add two sketches series by series, and thin the sums."""
     to = 0
     for s in range(len(sizes)):
@@ -184,7 +184,7 @@ def merge(
 
 @kernel
 def quantiles(points: Floats, starts: Ints, probability: float) -> Floats:
-    """Each series' quantile, interpolated between order statistics as NumPy's default is."""
+    """Return each series' quantile, interpolated between order statistics as NumPy does."""
     out = np.empty(len(starts) - 1)
     for s in range(len(out)):
         start, stop = starts[s], starts[s + 1]
@@ -192,7 +192,7 @@ def quantiles(points: Floats, starts: Ints, probability: float) -> Floats:
             out[s] = np.nan
             continue
         place = (points[UPTO, stop - 1] - 1) * probability
-        at = start + last_at_most(points[BELOW][start:stop], place)
+        at = start + jit.last_at_most(points[BELOW][start:stop], place)
         out[s], last = points[VALUE, at], points[UPTO, at] - 1
         if place > last and at + 1 < stop:
             share, after = (place - last) / (points[BELOW, at + 1] - last), points[VALUE, at + 1]

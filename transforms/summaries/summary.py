@@ -1,4 +1,4 @@
-"""What a method knows about its data: built batch by batch, and merged."""
+"""The counts, moments and sketch that a method fits from, built batch by batch and merged."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,10 +11,11 @@ from ducknorm.transforms.summaries import moments
 from ducknorm.transforms.summaries.merging import merge_all
 from ducknorm.transforms.summaries.sketch import Sketch, sketch_layers
 
-KNOTS = 2048
-GROUP_KNOTS = 160_000  # shared by the groups of one column
-FEWEST_KNOTS = 16
-_SHARED_SLACK, _LEAST_SLACK = 50_000, 512  # points that a sketch holds beyond its knots
+KNOTS = 2048  # more knots follow a CDF more closely, and enlarge the saved fit and its SQL
+GROUP_KNOTS = 160_000  # the same trade, for all the groups of one column together
+FEWEST_KNOTS = 16  # of one group: very many groups exceed the budget to keep a usable curve
+# Points that a sketch holds beyond its knots: more lose less in merging, and merge more slowly.
+_SHARED_SLACK, _LEAST_SLACK = 50_000, 512
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,8 @@ class Summary:
     @classmethod
     def of(cls, values: Floats, segments: Ints, size: int, needs: Needs, groups: int = 1) -> Self:
         """Summarize `size` series, of which each has at most one of the segments."""
-        rows, origin = over_segments(
-            lambda part: moments.measure(values, part, needs.floor, needs.spread, needs.smallest),
-            segments,
-        )
+        wanted = needs.floor, needs.spread, needs.smallest
+        rows, origin = over_segments(lambda part: moments.measure(values, part, *wanted), segments)
         summary = cls(moments.combine(rows, segments[origin, 2], size), needs, groups)
         if not needs.ranks:
             return summary
@@ -79,7 +78,7 @@ class Summary:
         return type(self)(table, self.needs, self.groups, cdf)
 
     def take(self, columns: list[int]) -> Self:
-        """The moments of some of the columns."""
+        """Return the moments of some of the columns."""
         table = self.table.reshape(-1, self.groups, self.table.shape[1])[columns]
         return type(self)(table.reshape(-1, self.table.shape[1]), self.needs, self.groups)
 
@@ -145,7 +144,7 @@ class Summary:
         return self.sketch.quantile(probability)
 
     def knot_budget(self) -> Ints:
-        """The knots that each series may store. Groups share theirs by the root of their rows."""
+        """Return the knots that each series may store. Groups share by the root of their rows."""
         if self.groups == 1:
             return np.full(len(self), KNOTS)
         roots = np.sqrt(self.count).reshape(-1, self.groups)
