@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ValidationError, validate_call
 
@@ -15,16 +15,15 @@ from ducknorm.transforms.methods import METHODS
 from ducknorm.transforms.methods.base import Method, Promise, Stage
 from ducknorm.transforms.summaries.summary import Needs
 
-MAX_STEPS = 16
+MAX_STEPS = 16  # each step costs at least one pass over the data
 
 
-def _planner(candidates: list[Any] | None = None) -> Literal[True]:
-    """The options of `auto` and `monotone`."""
+def _planner(candidates: list[Any] | None = None) -> None:
+    """Check the options of `auto` and `monotone`."""
     if candidates == []:
         raise ValueError("candidates is empty; list at least one method")
     if any(Spec.parse(candidate).planner for candidate in candidates or ()):
         raise ValueError("candidates must be plain methods")
-    return True
 
 
 PLANNERS: dict[str, Callable[..., Any]] = {"auto": _planner, "monotone": _planner}
@@ -32,7 +31,7 @@ PLANNERS: dict[str, Callable[..., Any]] = {"auto": _planner, "monotone": _planne
 
 @dataclass(frozen=True)
 class Spec:
-    """Steps in a canonical text, so that equal specs are fitted together."""
+    """A column's steps as canonical JSON text, so that equal specs are fitted together."""
 
     text: str
 
@@ -49,10 +48,9 @@ class Spec:
 
     @staticmethod
     def names_code(written: Any) -> bool:
-        """Whether parsing this would import a user's method."""
-        return any(
-            ":" in _step(item)[0] for item in (written if isinstance(written, list) else [written])
-        )
+        """Return whether parsing this would import a user's method."""
+        items = written if isinstance(written, list) else [written]
+        return any(":" in _step(item)[0] for item in items)
 
     @cached_property
     def steps(self) -> list[tuple[str, dict[str, Any]]]:
@@ -61,6 +59,11 @@ class Spec:
     @cached_property
     def planner(self) -> str | None:
         return self.steps[0][0] if self.steps[0][0] in PLANNERS else None
+
+    @property
+    def candidates(self) -> list[Any]:
+        """The methods that the user offers a planner, as written. Empty means the defaults."""
+        return self.steps[0][1].get("candidates") or []
 
     @cached_property
     def label(self) -> str:
@@ -71,28 +74,20 @@ class Spec:
         parts = [_build(name, options) for name, options in self.steps]
         if len(parts) == 1:
             return parts[0]
-        # Clipping commutes with a shift, so the first step that is not a clip decides.
-        deciding = [
-            p
-            for p, step in zip(parts, self.steps, strict=True)
-            if step[0] not in ("winsorize", "none")
-        ]
-        return Method(
-            stages=tuple(stage for part in parts for stage in part.stages),
-            linear=all(part.linear for part in parts),
-            shiftable=bool(deciding) and deciding[0].shiftable,
-        )
+        deciding = [part for part in parts if not part.passes_shift]
+        stages = tuple(stage for part in parts for stage in part.stages)
+        shiftable = bool(deciding) and deciding[0].shiftable
+        return Method(stages, linear=all(part.linear for part in parts), shiftable=shiftable)
 
     @cached_property
     def promise(self) -> Promise:
-        """That of the last step. A user's method makes none, so a saved fit never imports one."""
-        name, options = next(
-            (step for step in reversed(self.steps) if step[0] != "none"), self.steps[0]
-        )
+        """The last step's promise. A user's method makes none, so a saved fit never imports one."""
+        acting = [step for step in self.steps if step[0] != "none"]
+        name, options = acting[-1] if acting else self.steps[0]
         return _build(name, options).promise if name in METHODS else Promise()
 
     def written(self) -> Any:
-        """As it would be written in YAML."""
+        """Return the spec as it would be written in YAML."""
         items = [{name: options} if options else name for name, options in self.steps]
         return items[0] if len(items) == 1 else items
 
@@ -100,7 +95,7 @@ class Spec:
         return Spec.parse([*({name: options} for name, options in self.steps), *more])
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
-        """Only the text: the cached method holds closures, which do not pickle."""
+        """Pickle only the text: the cached method holds closures, which do not pickle."""
         return Spec, (self.text,)
 
     def __str__(self) -> str:
@@ -118,7 +113,8 @@ def _plain(value: Any) -> Any:
 
 
 def _step(item: Any) -> tuple[str, dict[str, Any]]:
-    name, options = "none" if item is None else item, None
+    name = "none" if item is None else item
+    options = None
     if isinstance(item, Mapping) and len(item) == 1:
         ((name, options),) = item.items()
     if not isinstance(name, str) or not isinstance(options, Mapping | None):
@@ -136,9 +132,8 @@ def _checked(text: str) -> Spec:
         raise InputError(f"a list of steps needs between 1 and {MAX_STEPS} methods")
     for name, options in spec.steps:
         if name in PLANNERS and len(spec.steps) > 1:
-            raise InputError(
-                f"{name} chooses a column's whole method, so it cannot be one of its steps"
-            )
+            cause = f"{name} chooses a column's whole method"
+            raise InputError(f"{cause}, so it cannot be one of its steps")
         _build(name, options)
     return spec
 

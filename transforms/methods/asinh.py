@@ -1,3 +1,5 @@
+"""The `asinh` method, for long tails on both sides of zero."""
+
 from typing import Literal
 
 import numpy as np

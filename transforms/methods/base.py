@@ -34,3 +34,5 @@ class Method:
     linear: bool = False
     shiftable: bool = False
     """Adding a constant to the column does not change the output."""
+    passes_shift: bool = False
+    """Adding a constant to the column adds it to the output, so the next step decides."""

@@ -1,3 +1,5 @@
+"""The `boxcox` method, for skewed positive columns."""
+
 import numpy as np
 
 from ducknorm.transforms.maps import Affine, Log, Map, Power
@@ -8,7 +10,7 @@ from ducknorm.transforms.methods.power_robust import robust_method, robust_power
 from ducknorm.transforms.methods.zscore import unskewing
 from ducknorm.transforms.summaries.summary import Needs, Summary
 
-_POINTS = 512
+_POINTS = 512  # sketch points in the likelihood: more refine lambda, and slow its search
 
 
 def boxcox(standardize: bool = True, robust: bool = False) -> Method:

@@ -1,3 +1,5 @@
+"""The `curve` method, which applies a given increasing curve."""
+
 import numpy as np
 
 from ducknorm.transforms.maps import Piecewise

@@ -1,3 +1,5 @@
+"""The `decimal` method, which scales by a power of ten."""
+
 import numpy as np
 
 from ducknorm.transforms.maps import Affine

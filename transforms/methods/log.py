@@ -1,3 +1,5 @@
+"""The `log` method, for long right tails."""
+
 import numpy as np
 
 from ducknorm.transforms.kernels.jit import HUGE, Floats
@@ -21,11 +23,11 @@ def log(standardize: bool = True) -> Method:
 
 
 def pivot_for(summary: Summary, typical: Floats) -> Floats:
-    """A divisor that brings a positive column near 1, where the logarithm keeps most digits."""
+    """Return a divisor that brings a positive column near 1, where its log keeps most digits."""
     return np.where(summary.low > summary.high * 1e-100, typical, 1)
 
 
 def _least_size(summary: Summary) -> Floats:
-    """The smallest positive value; failing that, the largest magnitude; failing that, 1."""
+    """Return the smallest positive value; failing that, the largest magnitude; failing that, 1."""
     fallback = np.where(summary.largest > 0, np.minimum(summary.largest, HUGE), 1)
     return np.where(summary.high > 0, np.minimum(summary.smallest_positive, HUGE), fallback)

@@ -1,3 +1,5 @@
+"""The `maxabs` method, which scales into [-1, 1] and keeps zeros."""
+
 from ducknorm.transforms.maps import Affine
 from ducknorm.transforms.methods.base import Method, Promise, Stage
 

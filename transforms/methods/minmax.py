@@ -1,3 +1,5 @@
+"""The `minmax` method, which scales into a given range."""
+
 import math
 
 from ducknorm.transforms.maps import Affine

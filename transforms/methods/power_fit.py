@@ -9,13 +9,13 @@ import numpy as np
 from ducknorm.transforms.kernels.jit import Floats, Ints, inline, kernel, safe_unit
 from ducknorm.transforms.maps.curves import signed_log
 
-LAMBDA_LIMIT = 20.0
-_GOLDEN = 0.381966
+LAMBDA_LIMIT = 20.0  # wider fits more extreme skews, and leaves fewer digits for the inverse
+_GOLDEN = 0.381966  # the golden section
 
 
 @inline
 def _bounds(low: float, high: float, gap: float) -> tuple[float, float]:
-    """Exponents that neither overflow nor press the extreme values onto an asymptote."""
+    """Return the range of exponents that neither overflow nor press values onto an asymptote."""
     up, down = max(high, 1e-300), max(-low, 1e-300)
     least = max(-LAMBDA_LIMIT, -14 / up, gap - 100 / down)
     return least, min(LAMBDA_LIMIT, 100 / up, gap + (14 if gap else 25) / down)
@@ -23,7 +23,7 @@ def _bounds(low: float, high: float, gap: float) -> tuple[float, float]:
 
 @inline
 def _slopes(u: Floats, w: Floats, k: float, gap: float, y: Floats) -> tuple[float, float]:
-    """The first two derivatives of minus the log-likelihood. Leaves the transformed points in y."""
+    """Return two derivatives of minus the log-likelihood, and leave the transformed points in y."""
     total = mean_u = m0 = m1 = m2 = s00 = s01 = s11 = s02 = 0.0
     for i in range(len(u)):
         exponent = k - gap if u[i] < 0 else k
@@ -76,7 +76,7 @@ def best_lambdas(u: Floats, weights: Floats, starts: Ints, gap: float) -> Floats
 
 @inline
 def _straightness(y: Floats, w: Floats, scores: Floats) -> float:
-    """The squared correlation in a normal Q-Q plot."""
+    """Return the squared correlation in a normal Q-Q plot."""
     total = my = mz = yy = zz = yz = 0.0
     for i in range(len(w)):
         total, my, mz = total + w[i], my + w[i] * y[i], mz + w[i] * scores[i]
@@ -87,7 +87,7 @@ def _straightness(y: Floats, w: Floats, scores: Floats) -> float:
 
 @inline
 def _next_trial(trial: int, low: float, best: float, high: float) -> float:
-    """Golden-section search, from the middle of the bracket."""
+    """Return the next point of a golden-section search that starts mid-bracket."""
     if trial == 0:
         return (low + high) / 2
     wider = low if best - low > high - best else high
@@ -98,7 +98,7 @@ def _next_trial(trial: int, low: float, best: float, high: float) -> float:
 def best_rescalings(
     values: Floats, weights: Floats, scores: Floats, starts: Ints, quartiles: Floats
 ) -> Floats:
-    """For each series, the (center, scale, lambda) of Yeo-Johnson with the most normal output.
+    """Return each series' (center, scale, lambda) of Yeo-Johnson with the most normal output.
 
     The family depends on where 0 and 1 lie. Centered on the short end it is a shifted Box-Cox,
     whose shift is searched; centered on a quartile it can bend both tails, and a few scales do.

@@ -20,7 +20,7 @@ _NORMAL_IQR = 1.349
 
 
 def robust_method(stage: Stage, standardize: bool, shiftable: bool = False) -> Method:
-    """Standardized by quartiles, since outliers would set the mean and sd."""
+    """Build a method that standardizes by quartiles, since outliers would set the mean and sd."""
     stages = (stage, by_quartiles(_NORMAL_IQR)) if standardize else (stage,)
     return Method(stages, shiftable=shiftable)
 
@@ -37,7 +37,7 @@ def robust_power(logs: Floats, sample: Sketch, gap: float) -> Power:
 
 
 def _reweighted(u: Floats, weights: Floats, ranks: Floats, gap: float) -> tuple[float, ...]:
-    """Lambda, and the range of the points that it was fitted to."""
+    """Return lambda, and the range of the points that it was fitted to."""
     rectified = _rectified(u, np.interp([0.25, 0.75], ranks, u), gap)
     standardized = _standardized(rectified, weights, ranks)
     misses = (standardized - Distribution("norm", {}).ppf(ranks)) / 0.5
@@ -58,14 +58,15 @@ def _bent(u: Floats, k: Floats, gap: float) -> Floats:
 
 
 def _rectified(u: Floats, quartiles: Floats, gap: float) -> Floats:
-    """The family made straight beyond the quartile on the side that it compresses."""
+    """Return the curve for each grid lambda, straight past the quartile where it compresses."""
     edge = np.where(_GRID < 1, np.minimum(u, quartiles[1]), np.maximum(u, quartiles[0]))
-    original, slope = _bent(u, np.ones((1, 1)), gap), np.exp((_GRID - 1) * edge)
+    original = _bent(u, np.ones((1, 1)), gap)
+    slope = np.exp((_GRID - 1) * edge)
     return _bent(edge, _GRID, gap) + (original - _bent(edge, np.ones((1, 1)), gap)) * slope
 
 
 def _standardized(rows: Floats, weights: Floats, ranks: Floats) -> Floats:
-    """Each increasing row less its Huber location, over its Huber scale."""
+    """Standardize each increasing row by its Huber location and scale."""
     lower, middle, upper = np.minimum(np.searchsorted(ranks, [0.25, 0.5, 0.75]), len(ranks) - 1)
     center = rows[:, [middle]]
     scale = (rows[:, [upper]] - rows[:, [lower]]) / _NORMAL_IQR

@@ -1,3 +1,5 @@
+"""The `quantile` method, which gives a column any target distribution."""
+
 import numpy as np
 
 from ducknorm.transforms.distributions import Distribution

@@ -1,3 +1,5 @@
+"""The `robust` method, which centers and scales by quartiles."""
+
 import numpy as np
 
 from ducknorm.transforms.maps import Affine

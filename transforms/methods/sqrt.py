@@ -1,3 +1,5 @@
+"""The `sqrt` method, for mild skew."""
+
 from ducknorm.transforms.maps import SignedRoot
 from ducknorm.transforms.methods.base import Method, Stage
 from ducknorm.transforms.methods.zscore import unskewing

@@ -1,3 +1,5 @@
+"""The `winsorize` method, which clips or flattens the tails."""
+
 from ducknorm.transforms.maps import Clip
 from ducknorm.transforms.methods.base import Method, Stage
 from ducknorm.transforms.summaries.summary import Needs, Summary
@@ -13,4 +15,4 @@ def winsorize(lower: float = 0.01, upper: float = 0.99, slope: float = 0) -> Met
     def fit(summary: Summary) -> Clip:
         return Clip(summary.quantile(lower), summary.quantile(upper), slope)
 
-    return Method((Stage(fit, Needs(ranks=True, pins=(lower, upper))),))
+    return Method((Stage(fit, Needs(ranks=True, pins=(lower, upper))),), passes_shift=True)

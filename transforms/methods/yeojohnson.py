@@ -1,3 +1,5 @@
+"""The `yeojohnson` method, for skewed columns of any sign."""
+
 import numpy as np
 
 from ducknorm.transforms.distributions import Distribution
@@ -11,8 +13,8 @@ from ducknorm.transforms.methods.power_robust import robust_method, robust_power
 from ducknorm.transforms.methods.zscore import unskewing
 from ducknorm.transforms.summaries.summary import Needs, Summary
 
-_POINTS = 128
-_ROBUST_POINTS = 512
+_POINTS = 128  # sketch points in the search: more refine the fit, and slow each of its trials
+_ROBUST_POINTS = 512  # telling outliers from the bulk needs finer tails
 
 
 def yeojohnson(standardize: bool = True, robust: bool = False) -> Method:
@@ -33,7 +35,8 @@ def _logs(values: Floats, center: Floats, scale: Floats) -> Floats:
 
 
 def _fit(summary: Summary) -> list[Map]:
-    sample, quartiles = summary.sketch.thinned(_POINTS), _quartiles(summary)
+    sample = summary.sketch.thinned(_POINTS)
+    quartiles = _quartiles(summary)
     scores = Distribution("norm", {}).ppf(sample.mid_ranks())
     inputs = sample.values, sample.weights(), scores
 

@@ -1,3 +1,5 @@
+"""The `zscore` method, which is also the last stage of the unskewing methods."""
+
 from typing import Literal
 
 import numpy as np
@@ -22,8 +24,7 @@ def zscore(ddof: Literal[0, 1] = 0) -> Method:
 
 
 def unskewing(stage: Stage, standardize: bool, shiftable: bool = False) -> Method:
-    """A curve that aims at normality, followed by `zscore` if asked."""
+    """Build a method from a curve that aims at normality, followed by `zscore` if asked."""
     stages = (stage, *zscore().stages) if standardize else (stage,)
-    return Method(
-        stages, Promise(ddof=0 if standardize else None, near_normal=True), False, shiftable
-    )
+    promise = Promise(ddof=0 if standardize else None, near_normal=True)
+    return Method(stages, promise, shiftable=shiftable)
