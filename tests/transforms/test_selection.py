@@ -52,7 +52,7 @@ def test_r2_matches_scikit_learn_on_the_same_folds(model, steps):
     frame = houses()
     frame.loc[::9, "income"] = np.nan
     sample = sample_of(frame[FEATURES], frame.price).canonical()
-    x, splits = sample.batch.values[:-1].T, sample.folds(5).splits()
+    x, splits = sample.features.values.T, sample.folds(5).splits()
     found = scores(frame[FEATURES], frame.price, "quantile", model)
     for ours, first in (
         (found.before_folds, []),

@@ -1,6 +1,7 @@
 """The rows that choosing and evaluation work on, and how they are split into folds."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -10,9 +11,9 @@ from ducknorm.transforms.groups import Grouping
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
 
-SAMPLE_ROWS = 20_000
-_SAMPLE_VALUES = 10_000_000
-FEWEST_ROWS = 10
+SAMPLE_ROWS = 20_000  # more rows steady the choices and R², and slow every fold
+_SAMPLE_VALUES = 10_000_000  # a wide table gives up rows to keep its sample within 80 MB
+FEWEST_ROWS = 10  # lower would score smaller tables, on folds of a single row
 
 
 def sample_size(columns: int) -> int:
@@ -21,17 +22,16 @@ def sample_size(columns: int) -> int:
 
 @dataclass(frozen=True)
 class Folds:
-    """Rows fall into blocks. A fold tests on one block, and trains on those that `trains` marks."""
+    """Each row's block, and each fold's one test block and its training blocks."""
 
     blocks: Ints
     tests: Ints
     trains: Bools
 
     def splits(self) -> list[tuple[Ints, Ints]]:
-        return [
-            (np.flatnonzero(train[self.blocks]), np.flatnonzero(self.blocks == test))
-            for test, train in zip(self.tests, self.trains, strict=True)
-        ]
+        trains = [np.flatnonzero(train[self.blocks]) for train in self.trains]
+        tests = [np.flatnonzero(self.blocks == test) for test in self.tests]
+        return list(zip(trains, tests, strict=True))
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class Sample:
     def rows(self) -> int:
         return self.batch.rows
 
+    @cached_property
+    def features(self) -> Batch:
+        """Every column but the target, of a sample that has one."""
+        return Batch(self.batch.values[:-1], self.batch.groups)
+
     @property
     def target(self) -> Floats:
         return self.batch.values[-1]
@@ -61,7 +66,7 @@ class Sample:
         return self.take(np.sort(np.random.default_rng(0).choice(self.rows, rows, replace=False)))
 
     def canonical(self) -> Self:
-        """In an order that depends on the values alone, so that folds ignore the source's order."""
+        """Reorder the rows by their values alone, so that folds ignore the source's order."""
         bits = np.nan_to_num(self.batch.values[-8:], nan=0.0).view(np.uint64)
         mixed = np.zeros(self.rows, np.uint64)
         for row in bits:
@@ -70,9 +75,8 @@ class Sample:
 
     def can_fold(self, count: int) -> bool:
         units = self.rows if self.keys is None else len(np.unique(self.keys))
-        return self.rows >= max(FEWEST_ROWS, 2 * count) and units >= count + (
-            self.scheme == "ordered"
-        )
+        blocks = count + (self.scheme == "ordered")
+        return self.rows >= max(FEWEST_ROWS, 2 * count) and units >= blocks
 
     def folds(self, count: int) -> Folds:
         blocks = count + (self.scheme == "ordered")
@@ -94,7 +98,7 @@ class Sample:
 
 
 def _by_time(sizes: Ints, blocks: int) -> Ints:
-    """Consecutive blocks of about equal size, none of them empty."""
+    """Assign units to consecutive blocks of about equal size, none of them empty."""
     edges = np.searchsorted(np.cumsum(sizes), sizes.sum() * np.arange(1, blocks) / blocks, "right")
     steps = np.arange(1, blocks)
     edges = np.clip(np.maximum.accumulate(edges - steps), 0, len(sizes) - blocks) + steps
@@ -102,8 +106,9 @@ def _by_time(sizes: Ints, blocks: int) -> Ints:
 
 
 def _by_size(sizes: Ints, blocks: int) -> Ints:
-    """Each group, largest first, goes to the emptiest block."""
-    labels, loads = np.empty(len(sizes), np.int64), [0] * blocks
+    """Assign each group, largest first, to the emptiest block."""
+    labels = np.empty(len(sizes), np.int64)
+    loads = [0] * blocks
     for unit in np.argsort(-sizes, kind="stable").tolist():
         labels[unit] = block = loads.index(min(loads))
         loads[block] += int(sizes[unit])

@@ -1,7 +1,8 @@
 """The models that judge a normalization. Features are laid out with one row for each column.
 
 They give scikit-learn's answers for `Ridge()`, `BayesianRidge()` and `KNeighborsRegressor()`,
-behind median imputation and, for the ridge models, a `StandardScaler`.
+behind median imputation and, for the ridge models, a `StandardScaler`, but are several times
+faster and spare a run the import of scikit-learn.
 """
 
 from typing import Literal, cast, get_args
@@ -14,9 +15,9 @@ from ducknorm.transforms.kernels.jit import Floats
 Model = Literal["ridge", "bayesian_ridge", "knn"]
 _MODELS = get_args(Model)
 
-ALPHA = 1.0
+ALPHA = 1.0  # scikit-learn's default, as is NEIGHBORS, so that users can reproduce the scores
 NEIGHBORS = 5
-KNN_ROWS = 5_000
+KNN_ROWS = 5_000  # more rows steady R², at a cost that grows with their square
 
 
 def named_model(name: str, place: str) -> Model:
@@ -26,7 +27,7 @@ def named_model(name: str, place: str) -> Model:
 
 
 def prepared(train: Floats, test: Floats, model: Model) -> tuple[Floats, Floats]:
-    """Both sets imputed and centered by the training rows, and standardized unless for `knn`."""
+    """Impute and center both sets by the training rows, and standardize them unless for `knn`."""
     size = train.shape[1]
     both = np.concatenate([train, test], axis=1)
     gaps = ~np.isfinite(both)
@@ -45,7 +46,7 @@ def prepared(train: Floats, test: Floats, model: Model) -> tuple[Floats, Floats]
 
 
 def predict(model: Model, train: Floats, y: Floats, test: Floats) -> Floats:
-    """Predictions for `test`, from features that are already `prepared`."""
+    """Return predictions for `test`, from features that are already `prepared`."""
     if model == "knn":
         return _neighbors_mean(train, y, test)
     weights = ridge_weights(train, y) if model == "ridge" else _bayesian_weights(train, y)
@@ -57,12 +58,14 @@ def ridge_weights(train: Floats, y: Floats) -> Floats:
 
 
 def _bayesian_weights(train: Floats, y: Floats) -> Floats:
-    """Ridge whose penalty maximizes the evidence, by MacKay's updates."""
+    """Return ridge weights under the penalty that maximizes the evidence, by MacKay's updates."""
     unit = y.std() or 1.0
     y = (y - y.mean()) / unit
     spectrum, axes = np.linalg.eigh(train @ train.T)
-    spectrum, pull = np.maximum(spectrum, 0), axes.T @ (train @ y)
-    noise, prior, weights = 1.0, 1.0, np.zeros(len(train))
+    spectrum = np.maximum(spectrum, 0)
+    pull = axes.T @ (train @ y)
+    noise = prior = 1.0
+    weights = np.zeros(len(train))
     for _ in range(300):
         previous, weights = weights, pull / (spectrum + prior / noise)
         if np.abs(weights - previous).sum() < 1e-8:
@@ -75,7 +78,8 @@ def _bayesian_weights(train: Floats, y: Floats) -> Floats:
 
 
 def _neighbors_mean(train: Floats, y: Floats, test: Floats) -> Floats:
-    count, lengths = min(NEIGHBORS, len(y)), np.einsum("ij,ij->j", train, train) / 2
+    count = min(NEIGHBORS, len(y))
+    lengths = np.einsum("ij,ij->j", train, train) / 2
     out = np.empty(test.shape[1])
     for start in range(0, len(out), 256):
         distances = lengths - test[:, start : start + 256].T @ train

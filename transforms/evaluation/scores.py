@@ -14,9 +14,9 @@ from ducknorm.transforms.recipe import Policy, Recipe
 from ducknorm.transforms.selection.planner import make_plan
 from ducknorm.transforms.spec import Spec
 
-_NEGLIGIBLE = 0.0005
-_MATERIAL = 0.005
-_UNANIMOUS_FOLDS = 5
+_NEGLIGIBLE = 0.0005  # least noise in R²: lower would call steady but useless gains clear
+_MATERIAL = 0.005  # a gain worth acting on: lower reports more differences, and more flukes
+_UNANIMOUS_FOLDS = 5  # fewer folds would agree by chance too often; five do once in 16
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Scores:
 
     @property
     def is_clear(self) -> bool:
-        """One wild fold can make the standard error as large as the gain, so agreement counts."""
+        """Whether the gain exceeds noise, or all folds agree: one wild fold can inflate noise."""
         gains = np.subtract(self.after_folds, self.before_folds) * np.sign(self.gain)
         agreed = len(gains) >= _UNANIMOUS_FOLDS and gains.min() > _MATERIAL
         return bool(agreed or abs(self.gain) > self.noise)
@@ -65,32 +65,21 @@ class Scores:
     def metrics(self) -> dict[str, float]:
         # MLflow's compare page plots the first.
         means = {"r2_after": self.after, "r2_before": self.before, "r2_gain": self.gain}
-        return (
-            means
-            | {f"r2_{key}_std": sd for key, sd in self.spreads.items()}
-            | {"r2_rows": self.rows}
-        )
+        spreads = {f"r2_{key}_std": sd for key, sd in self.spreads.items()}
+        return means | spreads | {"r2_rows": self.rows}
 
     def to_json(self) -> dict[str, Any]:
         figures = {key.removeprefix("r2_"): value for key, value in self.metrics().items()}
         folds = {"before_folds": list(self.before_folds), "after_folds": list(self.after_folds)}
-        return {
-            **figures,
-            **folds,
-            "noise": self.noise,
-            "clear": self.is_clear,
-            "basis": self.basis(),
-            "verdict": self.verdict(),
-        }
+        judgement = {"noise": self.noise, "clear": self.is_clear}
+        return figures | folds | judgement | {"basis": self.basis(), "verdict": self.verdict()}
 
     def basis(self) -> str:
         return f"{self.model}, {len(self.after_folds)} {self.scheme} folds, {self.rows:,} rows"
 
     def verdict(self) -> str:
-        change = (
-            f"R² went from {self.before:.3f} to {self.after:.3f} ({self.gain:+.3f} ± "
-            f"{self.noise:.3f})"
-        )
+        gain = f"{self.gain:+.3f} ± {self.noise:.3f}"
+        change = f"R² went from {self.before:.3f} to {self.after:.3f} ({gain})"
         if not self.is_clear and self.linear and self.model != "knn":
             return f"R² stays at {self.after:.3f}: a linear scaler cannot change a linear model."
         if not self.is_clear:
@@ -114,18 +103,20 @@ def evaluate(
     # A held-out row may be one that the fold's fit refuses. It is imputed, as on the raw side.
     asked = recipe.policy.out_of_range
     policy = Policy("extend" if asked == "error" else asked, "missing")
-    recipe, names = replace(recipe, policy=policy), list(recipe.specs)
-    scores, linear = [], True
+    recipe = replace(recipe, policy=policy)
+    names = list(recipe.specs)
+    scores = []
+    linear = True
     for train_rows, test_rows in sample.folds(folds).splits():
         train, test = sample.take(train_rows), sample.take(test_rows)
         if test.target.min() == test.target.max():
             continue
         plain = make_plan(recipe, train, model, kept).recipe
-        fit = fit_batch(replace(plain, target_spec=None), train.batch, train.grouping)
+        fit = fit_batch(replace(plain, target_spec=None), train.features, train.grouping)
         used = [*plain.specs.values(), *filter(None, [plain.target_spec])]
         linear &= not plain.by and all(spec.method.linear for spec in used)
-        raw = prepared(train.batch.values[:-1], test.batch.values[:-1], model)
-        known, unknown = (fit.apply(part.batch, [*names, ""])[0][:-1] for part in (train, test))
+        raw = prepared(train.features.values, test.features.values, model)
+        known, unknown = (fit.apply(part.features, names)[0] for part in (train, test))
         normal = prepared(known, unknown, model)
         before = predict(model, raw[0], train.target, raw[1])
         after = predict_through(plain.target_spec, model, normal[0], train.target, normal[1])

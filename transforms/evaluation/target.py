@@ -10,12 +10,12 @@ from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Recipe
 from ducknorm.transforms.spec import Spec
 
-_RESIDUALS = 128
-_AT_ONCE = 4096
+_RESIDUALS = 128  # bins of residuals: more smear more exactly, and each costs an inverse a row
+_AT_ONCE = 4096  # predictions in one step: more save calls, and take more memory
 
 
 def back_transform(chain: Chain, predictions: Floats, residuals: Floats | None = None) -> Floats:
-    """The inverse, held within the fitted range, and averaged over the model's residuals.
+    """Invert predictions, held within the fitted range and averaged over the model's residuals.
 
     Without residuals this estimates a median. With them it is Duan's smearing estimate of the mean.
     """
@@ -36,15 +36,14 @@ def back_transform(chain: Chain, predictions: Floats, residuals: Floats | None =
 
 
 def fit_target(spec: Spec, y: Floats) -> Chain:
-    return (
-        fit_batch(Recipe({}, target="y", target_spec=spec), Batch(y[None].copy())).blocks[0].overall
-    )
+    recipe = Recipe({}, target="y", target_spec=spec)
+    return fit_batch(recipe, Batch(y[None].copy())).blocks[0].overall
 
 
 def predict_through(
     spec: Spec | None, model: Model, train: Floats, y: Floats, test: Floats
 ) -> Floats:
-    """Predictions in the target's own units, from a model of the target under `spec`."""
+    """Return predictions in the target's own units, from a model of the target under `spec`."""
     if spec is None or spec.method.linear:
         return predict(model, train, y, test)
     chain = fit_target(spec, y)

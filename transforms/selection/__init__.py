@@ -1,1 +1,1 @@
-"""Planners that look at the whole table, and the folds and models that judge them."""
+"""The planners behind `auto` and `monotone`, which choose methods on held-out rows."""

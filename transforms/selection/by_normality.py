@@ -11,15 +11,14 @@ from ducknorm.transforms.selection import choice
 from ducknorm.transforms.selection.choice import Choice
 from ducknorm.transforms.spec import Spec
 
-CHOOSING_ROWS = 5_000
+CHOOSING_ROWS = 5_000  # more rows steady the scores, and slow every candidate's fits
 _MEASURE = "held-out Q-Q correlation with a normal, squared"
 
 
 def choose_by_normality(sample: Sample, options: Mapping[int, list[Spec]]) -> dict[int, Choice]:
-    """Candidates are listed simplest first."""
-    splits = [
-        (sample.take(a), sample.take(b)) for a, b in sample.folds(choice.INNER_FOLDS).splits()
-    ]
+    """Choose each column's method from its candidates, which are listed simplest first."""
+    rows = sample.folds(choice.INNER_FOLDS).splits()
+    splits = [(sample.take(train), sample.take(test)) for train, test in rows]
     scores: dict[int, list[float]] = {position: [] for position in options}
     for rank in range(max(map(len, options.values()))):
         positions = [position for position, specs in options.items() if rank < len(specs)]
@@ -36,18 +35,17 @@ def choose_by_normality(sample: Sample, options: Mapping[int, list[Spec]]) -> di
 
 
 def _straightness(values: Floats) -> Floats:
-    """The Shapiro-Francia statistic of each row, or 0 where it is not defined."""
+    """Return the Shapiro-Francia statistic of each row, or 0 where it is not defined."""
     ordered = np.sort(values, axis=1)
-    present = np.isfinite(ordered)
-    counts, out = present.sum(axis=1), np.zeros(len(values))
+    counts = np.isfinite(ordered).sum(axis=1)
+    out = np.zeros(len(values))
     for count in np.unique(counts[counts > 2]):
         scores = Distribution("norm", {}).ppf((np.arange(count) + 0.625) / (count + 0.25))
         rows = ordered[counts == count, :count]
         rows = rows / np.abs(rows).max(axis=1, keepdims=True)
         rows -= rows.mean(axis=1, keepdims=True)
-        out[counts == count] = (rows @ scores) ** 2 / (
-            (rows * rows).sum(axis=1) * (scores @ scores)
-        )
+        squares = (rows * rows).sum(axis=1) * (scores @ scores)
+        out[counts == count] = (rows @ scores) ** 2 / squares
     return np.nan_to_num(out)
 
 
@@ -59,10 +57,8 @@ def _simplest(candidates: list[Spec], scores: Floats, fold_rows: float) -> Choic
     # floor keeps a large sample from making a visually straight Q-Q plot count as bent.
     noise = max(0.005, 0.65 / max(fold_rows, 1), 0.1 * (1 - best))
     pick = int((scores >= best - noise).argmax())
-    reason = (
-        f"the simplest method within noise of the most normal ({scores[pick]:.3f} against "
-        f"{best:.3f})"
-    )
+    against = f"{scores[pick]:.3f} against {best:.3f}"
+    reason = f"the simplest method within noise of the most normal ({against})"
     if scores[pick] == best:
         reason = f"the most normal on held-out rows ({best:.3f})"
     return Choice(candidates[pick], reason, choice.scored(candidates, scores), _MEASURE)

@@ -16,10 +16,9 @@ from ducknorm.transforms.selection import choice
 from ducknorm.transforms.selection.choice import Choice
 from ducknorm.transforms.spec import Spec
 
-SWEEPS = 3
-MOST_SEARCHED = 48
-_SCREENED = 5  # every fifth candidate is enough to tell whether a column is bent
-_MEASURE = "points of held-out R² against the first candidate"
+SWEEPS = 3  # more rounds over the columns let choices adapt to each other, and take longer
+MOST_SEARCHED = 48  # more columns find more gains, but a solve takes time with the cube of this
+_SCREENED = 5  # screening tries every fifth candidate: more would miss fewer bends, more slowly
 
 
 def standardized(values: Floats) -> Floats:
@@ -40,57 +39,51 @@ class FoldedGram:
         self.grams = self.products(self.design)
 
     def products(self, rows: Floats) -> Floats:
-        """(fold, design row, one of `rows`), for rows in this object's `order`."""
+        """Return products by (fold, design row, one of `rows`), for rows sorted by `order`."""
         parts = np.stack([self.design[:, block] @ rows[:, block].T for block in self._blocks])
         return np.tensordot(self._trains, parts, 1)
 
 
 @dataclass
 class _Column:
-    candidates: list[Spec]
     rows: Ints
     """Where its candidates are in the design."""
     usable: Bools
 
 
 class RidgeSearch:
-    """Candidates are fitted once, and can then be searched against any form of the target."""
+    """A search over candidates that are fitted once, to run against any form of the target."""
 
     def __init__(self, sample: Sample, options: Mapping[int, list[Spec]]) -> None:
-        """`options` has the candidates of every feature, by position. The first is the default."""
+        """Fit `options`, the candidates of every feature by position. The first is the default."""
         self.options = options
         base, _ = choice.normalized(sample, list(options), [specs[0] for specs in options.values()])
         self.base = standardized(base)
-        searched = [position for position, specs in options.items() if len(specs) > 1]
+        self.members = list(options)
         if len(options) > MOST_SEARCHED:
-            searched = self._promising(sample, searched)
-        members = searched if len(options) > MOST_SEARCHED else list(options)
-        self.members = members
-        positions = [position for position in members for _ in options[position]]
-        specs = [spec for position in members for spec in options[position]]
+            searched = [position for position, specs in options.items() if len(specs) > 1]
+            self.members = self._promising(sample, searched)
+        positions = [position for position in self.members for _ in options[position]]
+        specs = [spec for position in self.members for spec in options[position]]
         design, usable = choice.normalized(sample, positions, specs)
         self.columns = {}
-        for position in members:
+        for position in self.members:
             rows = np.flatnonzero(np.equal(positions, position))
-            self.columns[position] = _Column(options[position], rows, usable[rows])
+            self.columns[position] = _Column(rows, usable[rows])
         self.gram = FoldedGram(standardized(design), sample.folds(choice.INNER_FOLDS))
 
     def _promising(self, sample: Sample, searched: list[int]) -> list[int]:
-        """In a wide table, the columns with a candidate that best explains the default's errors."""
+        """Return the columns of a wide table whose candidates best explain the default's errors."""
         y = standardized(sample.target[None])[0]
         errors = y - ridge_weights(self.base, y) @ self.base
         promise = []
         for start in range(0, len(searched), MOST_SEARCHED):
             chunk = searched[start : start + MOST_SEARCHED]
-            positions = [
-                position for position in chunk for _ in self.options[position][1::_SCREENED]
-            ]
-            specs = [spec for position in chunk for spec in self.options[position][1::_SCREENED]]
-            design, base = (
-                standardized(choice.normalized(sample, positions, specs)[0]),
-                self.base[positions],
-            )
-            novel = np.maximum(1 - np.mean(design * base, axis=1) ** 2, 1e-3)
+            screened = {position: self.options[position][1::_SCREENED] for position in chunk}
+            positions = [position for position in chunk for _ in screened[position]]
+            specs = [spec for position in chunk for spec in screened[position]]
+            design = standardized(choice.normalized(sample, positions, specs)[0])
+            novel = np.maximum(1 - np.mean(design * self.base[positions], axis=1) ** 2, 1e-3)
             gains = (design @ errors) ** 2 / novel
             promise += [gains[np.equal(positions, position)].max() for position in chunk]
         return sorted(searched[i] for i in np.argsort(promise)[::-1][:MOST_SEARCHED])
@@ -111,40 +104,35 @@ class RidgeSearch:
             errors = self._errors(position, picks, y, pulls)
             pick = choice.best_clear_gain(errors, picks[position])
             unchanged = unchanged + 1 if pick == picks[position] else 1
-            picks[position], gains[position] = pick, choice.paired_gains(errors, 0)[0]
+            picks[position] = pick
+            gains[position] = choice.paired_gains(errors, 0)[0]
             if unchanged == len(searched):
                 break
         skipped = f"not among the {MOST_SEARCHED} columns where another method showed most promise"
-        return {
-            position: _explained(specs, picks[position], gains[position])
-            if position in gains
-            else Choice(specs[0], skipped if len(specs) > 1 else "the only candidate")
-            for position, specs in self.options.items()
-        }
+        why = {p: skipped if len(specs) > 1 else choice.ONLY for p, specs in self.options.items()}
+        chosen = {p: Choice(specs[0], why[p]) for p, specs in self.options.items()}
+        return chosen | {p: _explained(self.options[p], picks[p], gains[p]) for p in gains}
 
     def _errors(self, position: int, picks: Mapping[int, int], y: Floats, pulls: Floats) -> Floats:
-        """Held-out squared errors for each candidate of one column, with the others as picked."""
-        gram, own = self.gram, self.columns[position].rows
+        """Return held-out squared errors for a column's candidates, with the others as picked."""
+        gram = self.gram
+        own = self.columns[position].rows
         others = [self.columns[p].rows[pick] for p, pick in picks.items() if p != position]
         rest = np.array([*others, gram.intercept])
         penalty = np.diag([ALPHA] * len(others) + [0])
         across = gram.grams[:, rest[:, None], own]
         both = np.concatenate([across, pulls[:, rest, None]], axis=2)
         solved = np.linalg.solve(gram.grams[:, rest[:, None], rest] + penalty, both)
-        # By the Schur complement: each candidate's weight once the other columns have had their
-        # say.
+        # By the Schur complement: each candidate's weight, given the other columns.
         left = gram.grams[:, own, own] + ALPHA - (across * solved[:, :, :-1]).sum(axis=1)
         weights = (pulls[:, own] - (across * solved[:, :, -1:]).sum(axis=1)) / left
         rest_weights = solved[:, :, -1:] - solved[:, :, :-1] * weights[:, None, :]
         rest_rows, own_rows = gram.design[rest], gram.design[own[0] : own[-1] + 1]
-        errors = np.hstack(
-            [
-                y[test]
-                - rest_weights[fold].T @ rest_rows[:, test]
-                - weights[fold, :, None] * own_rows[:, test]
-                for fold, test in enumerate(gram.tests)
-            ]
-        )
+        misses = []
+        for fold, test in enumerate(gram.tests):
+            unexplained = y[test] - rest_weights[fold].T @ rest_rows[:, test]
+            misses.append(unexplained - weights[fold, :, None] * own_rows[:, test])
+        errors = np.hstack(misses)
         errors[~self.columns[position].usable] = np.nan
         return errors * errors
 
@@ -153,7 +141,7 @@ def _explained(candidates: list[Spec], pick: int, gains: Floats) -> Choice:
     if pick and np.isnan(gains[0]):
         reason = f"{candidates[0]} cannot take this column's values"
     elif pick:
-        reason = f"{gains[pick]:+.2f} points of held-out R² against {candidates[0]}"
+        reason = choice.gain_text(gains[pick], candidates[0])
     else:
         reason = "no other method raised held-out R² by more than noise"
-    return Choice(candidates[pick], reason, choice.scored(candidates, gains), _MEASURE)
+    return Choice(candidates[pick], reason, choice.scored(candidates, gains), choice.R2_MEASURE)

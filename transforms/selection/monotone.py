@@ -17,12 +17,12 @@ from ducknorm.transforms.spec import Spec
 
 _LOWER_KNOTS = np.array([0, 0.005, 0.02, 0.05, 0.1, 0.17, 0.25, 0.37])
 _KNOTS = [*_LOWER_KNOTS, 0.5, *(1 - _LOWER_KNOTS[::-1])]
-_MOST_CURVED = 32  # a solve takes time with the cube of this
-_OUTLYING = 4  # standard deviations of the residuals
-_PENALTIES = (3000.0, 1000.0, 200.0, 50.0, 12.0, 3.0, 0.7)
+_MOST_CURVED = 32  # more curves can gain more, but a solve takes time with the cube of this
+_OUTLYING = 4  # residual sds: lower resists wild targets better, and flattens real extremes
+_PENALTIES = (3000.0, 1000.0, 200.0, 50.0, 12.0, 3.0, 0.7)  # a finer grid costs a solve a fold
 _BLENDED_ROWS = 10  # a penalty that is worse by this many rows' error gets 1/e of the best's weight
-_STRAIGHT = 1e9
-_LEAST_SLOPE = 0.01  # of the mean slope: flat stretches would have no inverse
+_STRAIGHT = 1e9  # a penalty heavy enough to leave no bend, yet light enough to solve accurately
+_LEAST_SLOPE = 0.01  # of the mean slope: lower follows plateaus better, and inverts worse
 
 
 def fit_curves(
@@ -30,12 +30,12 @@ def fit_curves(
 ) -> dict[int, Choice]:
     """Add a curve to the `specs` of the columns at `curved`, unless the target is only noise."""
     base = choice.normalized(sample, list(range(len(specs))), specs)[0]
-    flat, y = standardized(base), standardized(target[None])[0]
+    flat = standardized(base)
+    y = standardized(target[None])[0]
     weights = ridge_weights(flat, y)
     knots = {p: _knots(base[p]) for p in curved}
-    chosen = sorted((p for p in curved if len(knots[p]) > 2), key=lambda p: -abs(weights[p]))[
-        :_MOST_CURVED
-    ]
+    bendable = [p for p in curved if len(knots[p]) > 2]
+    chosen = sorted(bendable, key=lambda p: -abs(weights[p]))[:_MOST_CURVED]
     if not chosen:
         return {}
     # A few wild targets would otherwise bend a curve's thinly populated ends.
@@ -43,7 +43,8 @@ def fit_curves(
     y = y - residuals + np.clip(residuals, *np.array([-1, 1]) * _OUTLYING * residuals.std())
     straight = [p for p in range(len(specs)) if p not in chosen]
     if len(straight) > MOST_SEARCHED:
-        y, straight = y - weights[straight] @ flat[straight], []
+        y = y - weights[straight] @ flat[straight]
+        straight = []
     problem = _Problem([_ramps(base[p], knots[p]) for p in chosen], flat[straight], y, sample)
     penalties = (None, *_PENALTIES)
     errors = np.stack([problem.held_out(penalty) for penalty in penalties])
@@ -53,11 +54,8 @@ def fit_curves(
         return {}
     # Which penalty wins is largely luck on a small table, so near misses are blended in.
     shares = np.exp((totals[best] - totals) / (_BLENDED_ROWS * errors[best].mean() + 1e-300))
-    gain = choice.paired_gains(errors, 0)[0][best]
-    reason = (
-        f"a curve fitted against the target; all curves together gain {gain:.2f} points of "
-        "held-out R²"
-    )
+    gain = f"{choice.paired_gains(errors, 0)[0][best]:.2f} points of held-out R²"
+    reason = f"a curve fitted against the target; all curves together gain {gain}"
     curves = zip(chosen, *map(problem.slopes, penalties), strict=True)
     return {
         p: Choice(_with_curve(specs[p], knots[p], np.array(slopes), shares), reason)
@@ -81,7 +79,7 @@ def _ramps(values: Floats, knots: Floats) -> Floats:
 
 
 def _with_curve(spec: Spec, knots: Floats, slopes: Floats, shares: Floats) -> Spec:
-    """Blends the rows of `slopes`, each scaled to a mean of 1. A flat one counts as straight."""
+    """Append a curve that blends the rows of `slopes`, each at a mean of 1. Flat means straight."""
     widths = np.diff(knots)
     slopes[~slopes.any(axis=1)] = 1
     slopes /= np.average(slopes, axis=1, weights=widths)[:, None]
@@ -102,17 +100,15 @@ class _Problem:
         self.roughness = np.pad(changes.T @ changes, (0, len(straight) + 1))
         shrink = ALPHA / np.bincount(self.owner)[self.owner]
         self.ridge = np.diag([*shrink, *[ALPHA] * len(straight), 0])
-        whole = design @ design.T
-        self.whole = np.pad(whole, (0, 1)) + np.diag([0] * len(design) + [len(y)])
+        self.whole = np.pad(design @ design.T, (0, 1)) + np.diag([0] * len(design) + [len(y)])
         self.whole_pull = np.append(design @ y, y.sum())
         self.noise = max(float(self.held_out(None).mean()), 1e-6)
 
     def held_out(self, penalty: float | None) -> Floats:
-        """Squared errors. Without a penalty, of the model with no curves."""
-        misses = [
-            self.y[test] - self._solve(gram, pull, penalty) @ self.gram.design[:, test]
-            for gram, pull, test in zip(self.gram.grams, self.pulls, self.gram.tests, strict=True)
-        ]
+        """Return held-out squared errors. A penalty of None gives the model with no curves."""
+        folds = zip(self.gram.grams, self.pulls, self.gram.tests, strict=True)
+        fits = [(self._solve(gram, pull, penalty), test) for gram, pull, test in folds]
+        misses = [self.y[test] - weights @ self.gram.design[:, test] for weights, test in fits]
         return np.concatenate(misses) ** 2
 
     def slopes(self, penalty: float | None) -> list[Floats]:
@@ -124,7 +120,8 @@ class _Problem:
 
         if penalty is None:
             return np.linalg.solve(gram + self.ridge + self.roughness * _STRAIGHT, pull)
-        size, roughness = len(self.owner), self.roughness * penalty * self.noise
+        size = len(self.owner)
+        roughness = self.roughness * penalty * self.noise
         within = gram[:size, :size] * (self.owner[:, None] == self.owner)
         free = np.linalg.solve(gram + self.ridge + roughness, pull)
         power = np.bincount(self.owner, free[:size] * (within @ free[:size])) + 1e-12
@@ -133,15 +130,10 @@ class _Problem:
         free = np.linalg.solve(system, pull)
         # A curve takes the direction in which its unconstrained fit goes with its column.
         signs = np.where(np.bincount(self.owner, within @ free[:size]) < 0, -1.0, 1.0)[self.owner]
-        spill = np.linalg.solve(
-            system[size:, size:], np.column_stack([system[size:, :size], pull[size:]])
-        )
-        reduced = (
-            np.column_stack([system[:size, :size], pull[:size]]) - system[:size, size:] @ spill
-        )
+        augmented = np.column_stack([system[:, :size], pull])
+        spill = np.linalg.solve(system[size:, size:], augmented[size:])
+        reduced = augmented[:size] - system[:size, size:] @ spill
         root = np.linalg.cholesky(reduced[:, :-1] * signs * signs[:, None])
-        slopes = (
-            signs
-            * nnls(root.T, np.linalg.solve(root, reduced[:, -1] * signs), maxiter=50 * size)[0]
-        )
+        goal = np.linalg.solve(root, reduced[:, -1] * signs)
+        slopes = signs * nnls(root.T, goal, maxiter=50 * size)[0]
         return np.concatenate([slopes, spill[:, -1] - spill[:, :-1] @ slopes])

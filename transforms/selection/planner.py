@@ -1,5 +1,4 @@
-"""Turns `auto` and `monotone` into plain methods, from a sample of the rows that a fit learns
-from."""
+"""Turns `auto` and `monotone` into plain methods, from a sample of the rows to be fitted."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,33 +24,18 @@ _EXPON = {"quantile": {"distribution": "expon"}}
 
 # Tails are flattened rather than cut, so that whatever `auto` picks can be inverted. The
 # one-sided ones are for effects that level off, or that begin only past a threshold.
+_ONE_SIDED = [(0, 0.9, 0.05), (0, 0.75, 0.05), (0, 0.5, 0.2), (0.25, 1, 0.05), (0.5, 1, 0.2)]
 _FLATTENED = [
     [{"winsorize": {"lower": lower, "upper": upper, "slope": slope}}, "zscore"]
-    for lower, upper, slope in (
-        (0.02, 0.98, 0.05),
-        (0, 0.9, 0.05),
-        (0, 0.75, 0.05),
-        (0, 0.5, 0.2),
-        (0.25, 1, 0.05),
-        (0.5, 1, 0.2),
-    )
+    for lower, upper, slope in [(0.02, 0.98, 0.05), *_ONE_SIDED]
 ]
 
+_UNSKEWING = ["zscore", "log", "sqrt", _ASINH, "yeojohnson", "quantile"]
 # Simplest first. A method has to beat the first clearly to replace it.
 CANDIDATES: dict[str, list[Any]] = {
-    "ridge": [
-        "zscore",
-        "log",
-        "sqrt",
-        _ASINH,
-        "yeojohnson",
-        "quantile",
-        _UNIFORM,
-        _EXPON,
-        *_FLATTENED,
-    ],
+    "ridge": [*_UNSKEWING, _UNIFORM, _EXPON, *_FLATTENED],
     "knn": ["zscore", "minmax", "robust", "yeojohnson", "quantile", _UNIFORM],
-    "normality": ["zscore", "log", "sqrt", _ASINH, "yeojohnson", "quantile"],
+    "normality": _UNSKEWING,
     "target": ["none", "sqrt", "log", "quantile"],
 }
 
@@ -59,7 +43,7 @@ CANDIDATES: dict[str, list[Any]] = {
 @dataclass(frozen=True)
 class Plan:
     recipe: Recipe
-    """With plain methods only."""
+    """The recipe with plain methods only."""
     choices: dict[str, dict[str, Any]]
 
 
@@ -69,43 +53,38 @@ def make_plan(
     """Decide every planner's method. Columns in `kept` get that method instead of a new choice."""
     if not recipe.has_planners:
         return Plan(recipe, {})
-    names, kept = list(recipe.specs), kept or {}
+    names = list(recipe.specs)
+    planners = [spec.planner for spec in recipe.specs.values()]
+    kept = kept or {}
     scored = usable_rows(sample) if recipe.target is not None else None
     basis = "normality" if scored is None else "knn" if model == "knn" else "ridge"
-    options = {
-        i: _options(recipe.specs[name], basis, kept.get(name)) for i, name in enumerate(names)
-    }
+    offered = (_options(spec, basis, kept.get(name)) for name, spec in recipe.specs.items())
+    options = dict(enumerate(offered))
     copy = target_output(recipe.target or "")
     targets = _options(recipe.target_spec or Spec.parse("none"), "target", kept.get(copy))
     if scored is None:
-        chosen, target = (
-            _without_target(sample, options),
-            Choice(targets[0], "the target cannot be scored"),
-        )
+        chosen = _without_target(sample, options)
+        target = Choice(targets[0], "the target cannot be scored")
     else:
         scored = scored.at_most(by_knn.CHOOSING_ROWS) if model == "knn" else scored
         chosen, target = _with_target(scored, options, targets, model)
-        if curved := [
-            i for i, name in enumerate(names) if recipe.specs[name].planner == "monotone"
-        ]:
-            normal = fit_target(target.spec, scored.target).through(scored.target[None])[0]
+        if curved := [i for i, planner in enumerate(planners) if planner == "monotone"]:
+            normal = _normalized_target(scored, target.spec)
             curves = fit_curves(scored, normal, [chosen[i].spec for i in options], curved)
-            chosen |= {
-                i: replace(chosen[i], spec=c.spec, reason=c.reason, base=chosen[i].spec)
-                for i, c in curves.items()
-            }
-    decided = {name: (chosen[i], recipe.specs[name].planner) for i, name in enumerate(names)}
+            for i, curve in curves.items():
+                plain = chosen[i]
+                chosen[i] = replace(plain, spec=curve.spec, reason=curve.reason, base=plain.spec)
+    decided = {name: (chosen[i], planners[i]) for i, name in enumerate(names)}
     if recipe.target_spec is not None:
         decided[copy] = target, recipe.target_spec.planner
     specs = {name: chosen[i].spec for i, name in enumerate(names)}
-    return Plan(
-        replace(recipe, specs=specs, target_spec=recipe.target_spec and target.spec),
-        {name: made.to_json(planner) for name, (made, planner) in decided.items() if planner},
-    )
+    choices = {name: made.to_json(planner) for name, (made, planner) in decided.items() if planner}
+    target_spec = recipe.target_spec and target.spec
+    return Plan(replace(recipe, specs=specs, target_spec=target_spec), choices)
 
 
 def kept_choices(recipe: Recipe, choices: Mapping[str, dict[str, Any]]) -> dict[str, Spec]:
-    """The earlier choices that the recipe still leaves to a planner.
+    """Return the earlier choices that the recipe still leaves to a planner.
 
     They come from a saved fit, so a user's method is taken only if the recipe itself names it.
     """
@@ -113,28 +92,23 @@ def kept_choices(recipe: Recipe, choices: Mapping[str, dict[str, Any]]) -> dict[
     kept = {}
     for column, made in choices.items():
         if (spec := specs.get(column)) and spec.planner:
-            offered = [
-                Spec.parse(each).written() for each in spec.steps[0][1].get("candidates") or ()
-            ]
+            offered = [Spec.parse(each).written() for each in spec.candidates]
             if made["base"] in offered or not (offered or Spec.names_code(made["base"])):
                 kept[column] = Spec.parse(made["base"])
     return kept
 
 
 def usable_rows(sample: Sample) -> Sample | None:
-    """The rows that have a target, if there are enough of them and it varies."""
+    """Return the rows that have a target, or None if they are too few or it is constant."""
     scored = sample.take(np.isfinite(sample.target))
     if not scored.can_fold(choice.INNER_FOLDS):  # too few groups or times: fall back on rows
         scored = replace(scored, scheme="random", keys=None)
-    return (
-        scored.canonical()
-        if scored.can_fold(choice.INNER_FOLDS) and scored.target.min() < scored.target.max()
-        else None
-    )
+    usable = scored.can_fold(choice.INNER_FOLDS) and scored.target.min() < scored.target.max()
+    return scored.canonical() if usable else None
 
 
 def target_problem(sample: Sample, name: str, share: float = 1) -> str | None:
-    """Why R² cannot be computed, or should be read with care.
+    """Return why R² cannot be computed or should be read with care, if there is a reason.
 
     `share` is the part of the table that has a target, if the sample was drawn from that part.
     """
@@ -143,68 +117,53 @@ def target_problem(sample: Sample, name: str, share: float = 1) -> str | None:
         cause = "is constant" if len(y) >= FEWEST_ROWS else f"has only {counted(len(y), 'value')}"
         return f"The target {name!r} {cause}, so there is no R², and auto goes by normality."
     if (share := share * len(y) / sample.rows) < 0.5:
-        return (
-            f"The target {name!r} is missing in {1 - share:.0%} of rows. R² and auto use only the "
-            "rest."
-        )
+        gaps = f"is missing in {1 - share:.0%} of rows"
+        return f"The target {name!r} {gaps}. R² and auto use only the rest."
     return None
 
 
 def _options(spec: Spec, basis: str, kept: Spec | None) -> list[Spec]:
     if not spec.planner or kept:
         return [kept if spec.planner and kept else spec]
-    return list(
-        dict.fromkeys(map(Spec.parse, spec.steps[0][1].get("candidates") or CANDIDATES[basis]))
-    )
+    return list(dict.fromkeys(map(Spec.parse, spec.candidates or CANDIDATES[basis])))
+
+
+def _normalized_target(sample: Sample, spec: Spec) -> Floats:
+    return fit_target(spec, sample.target).through(sample.target[None])[0]
 
 
 def _without_target(sample: Sample, options: dict[int, list[Spec]]) -> dict[int, Choice]:
-    sample = (
-        replace(sample, scheme="random", keys=None).canonical().at_most(by_normality.CHOOSING_ROWS)
-    )
-    chosen = {
-        i: Choice(
-            specs[0], "too few rows to compare methods" if len(specs) > 1 else "the only candidate"
-        )
-        for i, specs in options.items()
-    }
+    sample = replace(sample, scheme="random", keys=None)
+    sample = sample.canonical().at_most(by_normality.CHOOSING_ROWS)
+    chosen = {i: Choice(specs[0], choice.ONLY) for i, specs in options.items()}
     searched = {i: specs for i, specs in options.items() if len(specs) > 1}
     if searched and sample.can_fold(choice.INNER_FOLDS):
-        chosen |= by_normality.choose_by_normality(sample, searched)
-    return chosen
+        return chosen | by_normality.choose_by_normality(sample, searched)
+    return chosen | {i: Choice(options[i][0], "too few rows to compare methods") for i in searched}
 
 
 def _with_target(
     sample: Sample, options: dict[int, list[Spec]], targets: list[Spec], model: Model
 ) -> tuple[dict[int, Choice], Choice]:
-    """Features are chosen for each form of the target, and the forms compared in its own units."""
+    """Choose the features for each form of the target, then the form, in the target's own units."""
     search = (by_knn.NeighborSearch if model == "knn" else RidgeSearch)(sample, options)
-    found = [
-        search.run(fit_target(spec, sample.target).through(sample.target[None])[0])
-        for spec in targets
-    ]
+    found = [search.run(_normalized_target(sample, spec)) for spec in targets]
     if len(targets) == 1:
-        return found[0], Choice(targets[0], "the only candidate")
-    errors = np.stack(
-        [
-            _held_out(sample, [made.spec for made in chosen.values()], spec, model)
-            for chosen, spec in zip(found, targets, strict=True)
-        ]
-    )
+        return found[0], Choice(targets[0], choice.ONLY)
+    forms = zip(found, targets, strict=True)
+    errors = np.stack([_held_out(sample, chosen, spec, model) for chosen, spec in forms])
     best = choice.best_gain(errors)
     gains = choice.paired_gains(errors, 0)[0]
     reason = "no other form of the target raised held-out R²"
     if best:
-        reason = (
-            f"{gains[best]:+.2f} points of held-out R² against {targets[0]}, in the target's own "
-            "units"
-        )
-    measure = "points of held-out R² against the first candidate"
-    return found[best], Choice(targets[best], reason, choice.scored(targets, gains), measure)
+        reason = f"{choice.gain_text(gains[best], targets[0])}, in the target's own units"
+    scores = choice.scored(targets, gains)
+    return found[best], Choice(targets[best], reason, scores, choice.R2_MEASURE)
 
 
-def _held_out(sample: Sample, specs: list[Spec], target: Spec, model: Model) -> Floats:
-    values, y = choice.normalized(sample, list(range(len(specs))), specs)[0], sample.target
+def _held_out(sample: Sample, chosen: dict[int, Choice], target: Spec, model: Model) -> Floats:
+    values = choice.normalized(sample, list(chosen), [made.spec for made in chosen.values()])[0]
+    y = sample.target
     unit = np.ptp(y) / np.ptp(standardized(y[None]))
     misses = []
     for train, test in sample.folds(choice.INNER_FOLDS).splits():
