@@ -13,7 +13,8 @@ from ducknorm.transforms.maps.base import to_list
 from ducknorm.transforms.recipe import OutOfRange
 
 INVALID, OUTSIDE, INVALID_EXAMPLE, OUTSIDE_EXAMPLE, _MISSING = range(5)
-_ACTIONS = {"extend": 0, "error": 0, "clip": 1, "missing": 2}
+_EXTEND, _CLIP, _BLANK = range(3)
+_ACTIONS = {"extend": _EXTEND, "error": _EXTEND, "clip": _CLIP, "missing": _BLANK}
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Chain:
     """Values at or below this are outside the method's domain."""
 
     def through(self, values: Floats, inverse: bool = False) -> Floats:
-        """The bare maps, on one row of values (or one value) for each series."""
+        """Apply the maps alone, unscreened, to one row of values (or one value) per series."""
         out = np.array(values, float, order="C")
         segments = column_segments(np.arange(len(out)), out.size // max(len(out), 1))
         self.map_segments(out.reshape(-1), segments, inverse)
@@ -60,14 +61,14 @@ class Chain:
                 return np.zeros((len(part), 5))
             tally = _screen(out, part, self.limits(inverse), _ACTIONS[out_of_range])
             self.map_segments(out, part, inverse)
-            if not _ACTIONS[out_of_range]:
+            if _ACTIONS[out_of_range] == _EXTEND:
                 _settle(out, part, tally)
             return tally
 
         return over_segments(work, segments)
 
     def limits(self, inverse: bool) -> Floats:
-        """For each series: the fitted range, and the floor of the domain."""
+        """Return a row for each series: the fitted low and high, and the floor of the domain."""
         return self._inverse_limits if inverse else self._forward_limits
 
     @cached_property
@@ -104,19 +105,19 @@ class Chain:
 @kernel
 def _copy(source: Floats, out: Floats, segments: Ints) -> None:
     for r in range(len(segments)):
-        segment, into = (
-            source[segments[r, 0] : segments[r, 1]],
-            out[segments[r, 0] : segments[r, 1]],
-        )
+        segment = source[segments[r, 0] : segments[r, 1]]
+        into = out[segments[r, 0] : segments[r, 1]]
         for i in range(len(segment)):
             into[i] = segment[i]
 
 
 @kernel
 def _screen(values: Floats, segments: Ints, limits: Floats, action: int) -> Floats:
+    """Count each segment's invalid and out-of-range values, and replace them in place."""
     tally = np.zeros((len(segments), 5))
     for r in range(len(segments)):
-        segment, row, series = values[segments[r, 0] : segments[r, 1]], tally[r], segments[r, 2]
+        segment = values[segments[r, 0] : segments[r, 1]]
+        row, series = tally[r], segments[r, 2]
         low, high, floor = limits[series, 0], limits[series, 1], limits[series, 2]
         strays = 0
         for i in range(len(segment)):
@@ -124,14 +125,16 @@ def _screen(values: Floats, segments: Ints, limits: Floats, action: int) -> Floa
         for i in range(len(segment) if strays else 0):
             value = segment[i]
             if value <= floor or value == np.inf:
-                row[INVALID], row[INVALID_EXAMPLE], segment[i] = row[INVALID] + 1, value, np.nan
+                row[INVALID] += 1
+                row[INVALID_EXAMPLE] = value
+                segment[i] = np.nan
             elif value < low or value > high:
                 row[OUTSIDE] += 1
                 if abs(value) >= abs(row[OUTSIDE_EXAMPLE]):
                     row[OUTSIDE_EXAMPLE] = value
-                if action == 2:
+                if action == _BLANK:
                     segment[i] = np.nan
-                elif action == 1 or low == high:  # a column that was constant stays constant
+                elif action == _CLIP or low == high:  # a column that was constant stays constant
                     segment[i] = min(max(value, low), high)
             row[_MISSING] += segment[i] != segment[i]
     return tally
@@ -139,7 +142,7 @@ def _screen(values: Floats, segments: Ints, limits: Floats, action: int) -> Floa
 
 @kernel
 def _settle(values: Floats, segments: Ints, tally: Floats) -> None:
-    """Values so far out of range that their result is not a finite number are invalid too."""
+    """Recount as invalid the out-of-range values whose result is not finite, and blank them."""
     for r in range(len(segments)):
         segment, row = values[segments[r, 0] : segments[r, 1]], tally[r]
         lost = -row[_MISSING]

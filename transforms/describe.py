@@ -7,14 +7,14 @@ from ducknorm.transforms.table_fit import TableFit
 
 
 def describe(fit: TableFit, column: str) -> dict[str, Any]:
-    """A column's overall fit."""
+    """Return a column's overall fit as one row."""
     block, index = fit.places[column]
     reason = {"reason": fit.choices[column]["reason"]} if column in fit.choices else {}
     return _row(fit, column, block.overall, index) | reason
 
 
 def describe_all(fit: TableFit) -> list[dict[str, Any]]:
-    """A row for each column, followed by one for each group that has a fit of its own."""
+    """Return a row for each column, followed by one for each group with a fit of its own."""
     rows = []
     for column in fit.columns:
         block, index = fit.places[column]

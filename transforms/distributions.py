@@ -12,7 +12,7 @@ _SUPPORTS = {"norm": (-np.inf, np.inf), "uniform": (0.0, 1.0), "expon": (0.0, np
 
 
 class Distribution:
-    """The ones that `auto` tries are answered without `scipy.stats`, which is slow to load."""
+    """A distribution's PPF and CDF. Those that `auto` tries avoid the slow `scipy.stats` import."""
 
     def __init__(self, name: str, parameters: Mapping[str, float]) -> None:
         self.name = name
@@ -56,9 +56,7 @@ def _freeze(name: str, parameters: Mapping[str, float]) -> Any:
 
     family = getattr(stats, name, None)
     if not isinstance(family, stats.rv_continuous):
-        known = [
-            key for key, value in vars(stats).items() if isinstance(value, stats.rv_continuous)
-        ]
+        known = [key for key, item in vars(stats).items() if isinstance(item, stats.rv_continuous)]
         hint = "Did you mean 'norm'?" if name.lower() == "normal" else suggest(name, known)
         raise ValueError(f"{name!r} is not a continuous scipy.stats distribution. {hint}")
     shapes = (family.shapes or "").replace(",", " ").split()

@@ -23,13 +23,14 @@ from ducknorm.transforms.summaries.summary import Needs, Summary
 from ducknorm.transforms.table_fit import Block, TableFit
 from ducknorm.transforms.tally import invalid_message
 
-_SKETCH_POINTS = 1 << 21  # shared by the columns of a wide table
-_COPY = Stage(lambda summary: [])
+# Sketch points shared by a table's columns: more make quantiles finer, and cost memory.
+_SKETCH_POINTS = 1 << 21
+_FEWEST_POINTS = 3072  # of one column: a very wide table exceeds the budget to stay accurate
 
 
 @dataclass(frozen=True)
 class Summaries:
-    """One for each chain that is still being fitted."""
+    """A summary for each chain that is still being fitted."""
 
     items: list[Summary]
 
@@ -39,7 +40,7 @@ class Summaries:
 
 @dataclass
 class _Job:
-    """A chain in the making: for whole columns, or for their groups."""
+    """The state of one chain's fit, over whole columns or over their groups."""
 
     columns: tuple[str, ...]
     positions: Ints
@@ -50,24 +51,24 @@ class _Job:
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        return self.spec.method.stages or (_COPY,)
+        return self.spec.method.stages or (Stage(lambda summary: []),)
 
     def summarize(self, batch: Batch, points: int) -> Summary:
         needs: Needs = self.stages[self.done].needs
         if needs.ranks and needs.points > points:
             needs = replace(needs, points=points)
         if self.groups is None:
-            values, segments = batch.values, column_segments(self.positions, batch.rows)
+            values = batch.values
+            segments = column_segments(self.positions, batch.rows)
         else:
-            values, (segments, _) = (
-                batch.by_group.values,
-                batch.by_group.segments(self.positions, self.groups),
-            )
+            values = batch.by_group.values
+            segments, _ = batch.by_group.segments(self.positions, self.groups)
             segments = segments[segments[:, 2] >= 0]
         flat = values.reshape(-1)
         if self.chain is not None:
-            flat, source = np.empty_like(flat), flat
-            self.chain.apply(source, flat, segments, False, "extend")
+            mapped = np.empty_like(flat)
+            self.chain.apply(flat, mapped, segments, False, "extend")
+            flat = mapped
         groups = self.groups or 1
         return Summary.of(flat, segments, len(self.columns) * groups, needs, groups)
 
@@ -76,23 +77,25 @@ class _Job:
         with np.errstate(over="ignore", invalid="ignore"):  # empty series are NaN throughout
             made = stage.fit(summary)
         maps = self._accepted([made] if isinstance(made, Map) else made, summary.count > 0)
-        floor = np.full(len(summary), stage.needs.floor)
         if self.chain is None:
+            floor = np.full(len(summary), stage.needs.floor)
             self.chain = Chain(maps, summary.count, summary.low, summary.high, floor)
         else:
             floor = self.chain.floor
             if stage.needs.positive:
                 edge = self.chain.through(np.zeros(len(summary)), inverse=True)
-                floor = np.fmax(
-                    floor,
-                    np.where(
-                        summary.invalid > 0,
-                        edge,
-                        np.minimum(edge, np.nextafter(self.chain.low, -np.inf)),
-                    ),
-                )
+                below_fitted = np.minimum(edge, np.nextafter(self.chain.low, -np.inf))
+                floor = np.fmax(floor, np.where(summary.invalid > 0, edge, below_fitted))
             self.chain = replace(self.chain, maps=self.chain.maps + maps, floor=floor)
         self.done += 1
+
+    def invalid_messages(self, summary: Summary) -> Iterator[str]:
+        if self.groups is not None and not self.done:  # the overall job reports the same values
+            return
+        for i in np.flatnonzero(summary.invalid):
+            name = self.columns[i // (self.groups or 1)]
+            example = summary.invalid_example[i]
+            yield invalid_message(name, summary.invalid[i], example, str(self.spec))
 
     def _accepted(self, maps: Sequence[Map], used: Bools) -> tuple[Map, ...]:
         try:
@@ -110,9 +113,10 @@ class Fitter:
     """Fits a recipe that has no `auto` left in it. Batches hold `recipe.names`."""
 
     def __init__(self, recipe: Recipe, grouping: Grouping | None = None) -> None:
-        self.recipe, self.grouping = recipe, grouping
+        self.recipe = recipe
+        self.grouping = grouping
         self._jobs = list(self._plan())
-        self._points = max(_SKETCH_POINTS // max(len(recipe.specs), 1), 3072)
+        self._points = max(_SKETCH_POINTS // max(len(recipe.specs), 1), _FEWEST_POINTS)
 
     def _plan(self) -> Iterator[_Job]:
         specs = self.recipe.specs
@@ -136,13 +140,7 @@ class Fitter:
     def advance(self, summaries: Summaries) -> None:
         pairs = list(zip(self._open, summaries.items, strict=True))
         if self.recipe.policy.on_invalid == "error":
-            raise_all([
-                invalid_message(job.columns[i // (job.groups or 1)], summary.invalid[i],
-                                summary.invalid_example[i], str(job.spec))
-                for job, summary in pairs
-                if job.done or job.groups is None
-                for i in np.flatnonzero(summary.invalid)
-            ])  # fmt: skip
+            raise_all([line for job, summary in pairs for line in job.invalid_messages(summary)])
         for job, summary in pairs:
             job.advance(summary)
 
@@ -166,29 +164,27 @@ def fit_batch(recipe: Recipe, batch: Batch, grouping: Grouping | None = None) ->
 
 
 def fit_warnings(fit: TableFit) -> list[str]:
-    """What the user should know about columns and groups that gave the fit too little."""
-    empty, constant, tiny, flat = list[str](), list[str](), set[int](), list[str]()
+    """Return warnings about empty or constant columns, and about constant or tiny groups."""
+    empty, constant, flat = list[str](), list[str](), list[str]()
+    tiny: set[int] = set()
     for block in fit.blocks:
         overall = block.overall
-        for i in np.flatnonzero(~(overall.low < overall.high)):
+        varies = overall.low < overall.high
+        for i in np.flatnonzero(~varies):
             (constant if overall.count[i] else empty).append(block.columns[i])
         if block.grouped is not None:
             own = block.own[:-1].reshape(len(block.columns), -1)
             tiny.update(np.flatnonzero((~own[overall.count > 0]).any(axis=0)).tolist())
             level = own & (block.grouped.low == block.grouped.high).reshape(own.shape)
-            flat += [
-                block.columns[i]
-                for i in np.flatnonzero(level.any(axis=1) & (overall.low < overall.high))
-            ]
+            flat += [block.columns[i] for i in np.flatnonzero(level.any(axis=1) & varies)]
     warnings = []
     if empty:
         warnings.append(f"{listed(empty)}: no values to learn from, so the output stays missing.")
     if constant:
         warnings.append(f"{listed(constant)}: constant, so the output is constant too.")
     if flat:
-        warnings.append(
-            f"{listed(flat)}: constant within a group, where the output is constant too."
-        )
+        cause = "constant within a group"
+        warnings.append(f"{listed(flat)}: {cause}, where the output is constant too.")
     if tiny and fit.grouping:
         labels = [fit.grouping.label(code) for code in sorted(tiny)]
         warnings.append(

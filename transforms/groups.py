@@ -14,8 +14,8 @@ from ducknorm.errors import InputError, listed
 from ducknorm.transforms.kernels.jit import Ints
 from ducknorm.transforms.sql import quoting
 
-MAX_GROUPS = 100_000
-MIN_GROUP_VALUES = 3
+MAX_GROUPS = 100_000  # each group adds to the saved fit and to the exported SQL
+MIN_GROUP_VALUES = 3  # lower gives more groups a fit of their own, from less evidence
 
 Key = tuple[str | None, ...]
 
@@ -37,7 +37,7 @@ class Grouping:
         return len(self.keys)
 
     def codes(self, arrays: Sequence[pa.ChunkedArray]) -> Ints:
-        """Each row's group, or -1. NULL is a key like any other."""
+        """Return each row's group, or -1 for an unseen one. NULL is a key like any other."""
         keys, rows = _distinct(arrays, None)
         return np.array([self._index.get(key, -1) for key in keys], np.int64)[rows]
 
@@ -49,15 +49,13 @@ class Grouping:
         return ", ".join("NULL" if part is None else part for part in self.keys[code])
 
     def sql(self) -> str:
-        """The row's group, counting from 1, or NULL. Casting to an ENUM is a hash look-up."""
+        """Return SQL for the row's group, from 1, or NULL. A cast to an ENUM is a hash look-up."""
         parts = []
         for column, form in zip(self.columns, self.forms, strict=True):
             text = _SQL_FORMS[form].format(x=quoting.name(column))
             parts.append(f"coalesce(length({text}) || ':' || {text}, '-')")
-        members = ", ".join(
-            quoting.text("".join("-" if part is None else f"{len(part)}:{part}" for part in key))
-            for key in self.keys
-        )
+        encoded = (("-" if p is None else f"{len(p)}:{p}" for p in key) for key in self.keys)
+        members = ", ".join(quoting.text("".join(key)) for key in encoded)
         return f"enum_code(TRY_CAST({' || '.join(parts)} AS ENUM({members})))::BIGINT + 1"
 
 
@@ -98,17 +96,16 @@ def _text(value: Any) -> str | None:
 def _distinct(
     arrays: Sequence[pa.ChunkedArray], limited: Sequence[str] | None
 ) -> tuple[list[Key], Ints]:
-    """The keys that occur, and each row's index among them."""
-    rows, places, values = (
-        np.zeros(len(arrays[0]), np.int64),
-        np.zeros((1, 0), np.int64),
-        list[np.ndarray](),
-    )
+    """Return the keys that occur, and each row's index among them."""
+    rows = np.zeros(len(arrays[0]), np.int64)
+    places = np.zeros((1, 0), np.int64)
+    values: list[np.ndarray] = []
     for array in arrays:
         plain = array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
         encoded = plain.combine_chunks().dictionary_encode(null_encoding="encode")
         size = max(len(encoded.dictionary), 1)
-        rows, pairs = rows * size + encoded.indices.to_numpy(), np.arange(len(encoded.dictionary))
+        rows = rows * size + encoded.indices.to_numpy()
+        pairs = np.arange(len(encoded.dictionary))
         if values:
             pairs, rows = np.unique(rows, return_inverse=True)
         if limited and len(pairs) > MAX_GROUPS:

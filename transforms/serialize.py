@@ -15,9 +15,11 @@ from ducknorm.transforms.table_fit import Block, TableFit
 
 FORMAT_VERSION = 1
 _FORMAT = "ducknorm-fit"
+_GROUPING_FIELDS = ("columns", "forms", "keys")
 
 
 def dumps(fit: TableFit) -> str:
+    grouping = fit.grouping and {key: getattr(fit.grouping, key) for key in _GROUPING_FIELDS}
     document = {
         "format": _FORMAT,
         "format_version": FORMAT_VERSION,
@@ -25,21 +27,20 @@ def dumps(fit: TableFit) -> str:
         "policy": asdict(fit.policy),
         "target": fit.target,
         "offsets": {name: str(offset) for name, offset in fit.offsets.items()},
-        "grouping": fit.grouping
-        and {key: getattr(fit.grouping, key) for key in ("columns", "forms", "keys")},
+        "grouping": grouping,
         "choices": fit.choices,
-        "blocks": [
-            {
-                "columns": block.columns,
-                "steps": block.spec.steps,
-                "overall": block.overall.to_json(),
-                "grouped": block.grouped and block.grouped.to_json(),
-            }
-            for block in fit.blocks
-        ],
+        "blocks": [_block_json(block) for block in fit.blocks],
         "reference": fit.reference,
     }
     return pydantic_core.to_json(document, inf_nan_mode="null").decode()
+
+
+def _block_json(block: Block) -> dict[str, Any]:
+    fits = {
+        "overall": block.overall.to_json(),
+        "grouped": block.grouped and block.grouped.to_json(),
+    }
+    return {"columns": block.columns, "steps": block.spec.steps, **fits}
 
 
 def loads(text: str | bytes, place: str = "the saved fit") -> TableFit:
@@ -83,7 +84,6 @@ def _block(data: dict[str, Any], grouping: Grouping | None) -> Block:
         raise ValueError("a block has no column names")
     # Not `Spec.parse`, which imports a user's method. Here the steps are only a description.
     spec = Spec(json.dumps([(str(name), dict(options)) for name, options in data["steps"]]))
-    grouped = data["grouped"] and Chain.from_json(
-        data["grouped"], len(columns) * len(grouping or ())
-    )
+    series = len(columns) * len(grouping or ())
+    grouped = data["grouped"] and Chain.from_json(data["grouped"], series)
     return Block(columns, spec, Chain.from_json(data["overall"], len(columns)), grouped)

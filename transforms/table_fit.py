@@ -121,24 +121,24 @@ class TableFit:
                 yield block.overall, segments, positions
                 continue
             segments, column = batch.by_group.segments(positions, block.groups)
-            segments[:, 2] += np.where(
-                segments[:, 2] < 0, 0, (series[column] - column) * block.groups
-            )
+            shift = (series[column] - column) * block.groups
+            segments[:, 2] += np.where(segments[:, 2] < 0, 0, shift)
             own = block.own[segments[:, 2]]
             segments[~own, 2] = series[column[~own]]
             yield block.grouped, segments[own], positions[column[own]]
             yield block.overall, segments[~own], positions[column[~own]]
 
     def members(self, names: Sequence[str]) -> Iterator[tuple[Block, Ints, Ints]]:
-        """For each block among `names`: where its columns are in `names`, and in the block."""
+        """Yield each block among `names`, and its columns' indices in `names` and in the block."""
         if len(self.blocks) == 1 and self.blocks[0].columns == tuple(names):
             yield self.blocks[0], np.arange(len(names)), np.arange(len(names))
             return
         found: dict[int, tuple[Block, list[int], list[int]]] = {}
         for position, name in enumerate(names):
             if place := self.places.get(name):
-                _, positions, series = found.setdefault(id(place[0]), (place[0], [], []))
+                block, index = place
+                _, positions, series = found.setdefault(id(block), (block, [], []))
                 positions.append(position)
-                series.append(place[1])
+                series.append(index)
         for block, positions, series in found.values():
             yield block, np.array(positions), np.array(series)

@@ -1,6 +1,6 @@
-"""What went wrong, or was unusual, while a fit was applied."""
+"""Counts of the invalid and out-of-range values and unseen groups met in applying a fit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -13,7 +13,7 @@ from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
 if TYPE_CHECKING:
     from ducknorm.transforms.table_fit import TableFit
 
-_VARIED = 4
+_VARIED = 4  # the field that counts new values in a series that was constant at fit
 
 
 @dataclass
@@ -33,11 +33,11 @@ class Tally:
 
     @property
     def outside(self) -> Floats:
-        """Values outside the fitted range."""
+        """Each column's count of values outside the fitted range."""
         return self.table[:, chain.OUTSIDE]
 
     def add(self, positions: Ints, counts: Floats, constant: Bools) -> None:
-        """Take in rows of counts from `Chain.apply`."""
+        """Add rows of counts from `Chain.apply` to the columns at `positions`."""
         rows = counts.copy()
         rows[:, _VARIED] = counts[:, chain.OUTSIDE] * constant
         self._absorb(positions, rows)
@@ -60,41 +60,36 @@ class Tally:
 
     def enforce(self, fit: "TableFit", names: Sequence[str], inverse: bool = False) -> list[str]:
         """Raise what the fit's policy makes an error, and return what deserves a warning."""
-        problems, warnings = [], []
+        warnings = []
         if self.table.any():
-            for i in np.flatnonzero(
-                self.invalid if fit.policy.on_invalid == "error" else []
-            ).tolist():
+            raise_all(list(self._problems(fit, names, inverse)))
+            if varied := [names[i] for i in np.flatnonzero(self.table[:, _VARIED]).tolist()]:
+                where = " within a group" if fit.grouping else ""
+                warnings.append(
+                    f"{listed(varied)}: constant at fit{where}, but other values have appeared. "
+                    "The output does not follow them until a refit."
+                )
+        if self.unseen:
+            rows = counted(self.unseen, "row")
+            warnings.append(f"The fit has not seen the group of {rows}; the overall fit was used.")
+        return warnings
+
+    def _problems(self, fit: "TableFit", names: Sequence[str], inverse: bool) -> Iterator[str]:
+        if fit.policy.on_invalid == "error":
+            for i in np.flatnonzero(self.invalid).tolist():
                 block, series = fit.places[names[i]]
                 example = self.table[i, chain.INVALID_EXAMPLE]
-                empty = not block.overall.count[series]
-                reason = "it was empty at fit, so refit" if empty else None
-                if inverse and not empty:
-                    reason = "no finite value maps there; set out_of_range: clip"
-                problems.append(
-                    invalid_message(names[i], self.invalid[i], example, str(block.spec), reason)
-                )
-            for i in np.flatnonzero(
-                self.outside if fit.policy.out_of_range == "error" else []
-            ).tolist():
-                problems.append(
+                reason = "no finite value maps there; set out_of_range: clip" if inverse else None
+                if not block.overall.count[series]:
+                    reason = "it was empty at fit, so refit"
+                yield invalid_message(names[i], self.invalid[i], example, str(block.spec), reason)
+        if fit.policy.out_of_range == "error":
+            for i in np.flatnonzero(self.outside).tolist():
+                yield (
                     f"column {names[i]!r} has {counted(self.outside[i], 'value')} outside the "
                     f"fitted range, such as {self.table[i, chain.OUTSIDE_EXAMPLE]:.12g}. Refit, "
                     "or set out_of_range to extend, clip or missing."
                 )
-            raise_all(problems)
-            if varied := [names[i] for i in np.flatnonzero(self.table[:, _VARIED]).tolist()]:
-                warnings.append(
-                    f"{listed(varied)}: constant at "
-                    f"fit{' within a group' if fit.grouping else ''}, "
-                    "but other values have appeared. The output does not follow them until a refit."
-                )
-        if self.unseen:
-            warnings.append(
-                f"The fit has not seen the group of {counted(self.unseen, 'row')}; the overall fit "
-                "was used."
-            )
-        return warnings
 
 
 def invalid_message(

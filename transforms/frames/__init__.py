@@ -1,4 +1,4 @@
-"""One face for pandas, Arrow, polars and NumPy tables: batches out, the same kind of table back."""
+"""Adapters that read pandas, Arrow, polars and NumPy tables, and return the same kind of table."""
 
 import sys
 from typing import Any
@@ -14,7 +14,7 @@ __all__ = ["Frame", "NumpyFrame", "as_frame"]
 
 
 def as_frame(data: Any) -> Frame | None:
-    """A table or a single column with names, or None for anything else."""
+    """Wrap a pandas, Arrow or polars table or series. Return None for anything else."""
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
         return PandasFrame(data)

@@ -18,7 +18,7 @@ def warn(messages: Iterable[str]) -> None:
 
 
 def match_columns(fit: TableFit, present: Names, inverse: bool) -> dict[str, str]:
-    """From each fitted column that is to be computed, to the table's column that it is read from.
+    """Map each fitted column that is to be computed to the table's column that it is read from.
 
     The inverse takes any subset. The forward direction needs every feature, but not the target.
     """
@@ -33,7 +33,7 @@ def match_columns(fit: TableFit, present: Names, inverse: bool) -> dict[str, str
 
 
 def match_groups(fit: TableFit, present: Names, columns: Iterable[str]) -> list[str]:
-    """The table's columns that hold the group keys, if any of `columns` is fitted by group."""
+    """Return the table's group key columns, if any of `columns` is fitted by group."""
     if not fit.grouping or all(fit.places[column][0].grouped is None for column in columns):
         return []
     found = {name: present.find(name) for name in fit.grouping.columns}
@@ -50,11 +50,8 @@ def _absent_message(absent: list[str], present: Names, role: str) -> str:
 def apply_to_frame(fit: TableFit, frame: Frame, inverse: bool = False) -> Any:
     present = Names(frame.names)
     matched = match_columns(fit, present, inverse)
-    offsets = {
-        source: fit.offsets[fit.source_of(column)]
-        for column, source in (matched.items() if fit.offsets else ())
-        if fit.source_of(column) in fit.offsets
-    }
+    shifted = [c for c in matched if fit.source_of(c) in fit.offsets] if fit.offsets else []
+    offsets = {matched[column]: fit.offsets[fit.source_of(column)] for column in shifted}
     values, owned = frame.matrix(list(matched.values()), {} if inverse else offsets)
     codes = None
     if fit.grouping and (keys := match_groups(fit, present, matched)):

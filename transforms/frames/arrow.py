@@ -29,9 +29,8 @@ class ArrowFrame(Frame):
         fields = dict(zip(self.names, self.data.schema, strict=True))
         for name, row in zip(names, values, strict=True):
             columns[name] = to_arrow(row, offsets.get(name, 0))
-            fields[name] = pa.field(
-                fields[name].name if name in fields else name, columns[name].type
-            )
+            label = fields[name].name if name in fields else name
+            fields[name] = pa.field(label, columns[name].type)
         # pandas' own record of the old types would turn the new columns back on conversion.
         metadata = {k: v for k, v in (self.data.schema.metadata or {}).items() if k != b"pandas"}
         schema = pa.schema(fields.values(), metadata or None)

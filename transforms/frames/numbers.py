@@ -28,7 +28,7 @@ def kind_of(kind: pa.DataType) -> Kind:
 
 
 def offset_for(low: int | Decimal | None, high: int | Decimal | None) -> int:
-    """What to subtract from whole numbers in this range so that float64 holds them best."""
+    """Return what to subtract from whole numbers in this range so that float64 holds them best."""
     if low is None or high is None or max(-low, high) <= EXACT:
         return 0
     return (int(low) + int(high)) // 2
@@ -53,7 +53,7 @@ def not_numbers_message(name: str, count: int, example: object) -> str:
 
 
 def holds_numbers(column: pa.ChunkedArray) -> bool:
-    """Whether a text column, going by its first rows, is numbers that were read as text."""
+    """Return whether a text column, going by its first rows, is numbers that were read as text."""
     texts = column[:1000].cast(pa.large_string())
     return bool(pc.all(pc.match_substring_regex(texts, NUMBER_PATTERN)).as_py())
 
@@ -84,9 +84,8 @@ def _floats(chunk: pa.Array, offset: int) -> np.ndarray:
         return np.where(chunk.is_null().to_numpy(zero_copy_only=False), np.nan, high * 2**32 + low)
     if offset:
         with localcontext(prec=100):
-            return np.array(
-                [np.nan if v is None else float(Decimal(v) - offset) for v in chunk.to_pylist()]
-            )
+            shifted = [np.nan if v is None else Decimal(v) - offset for v in chunk.to_pylist()]
+        return np.array(shifted, float)
     if pa.types.is_decimal(chunk.type):  # Arrow's direct cast is not correctly rounded
         chunk = chunk.cast(pa.string())
     return chunk.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
@@ -105,13 +104,12 @@ def _parsed(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
 
 
 def to_arrow(values: Floats, offset: int = 0) -> pa.Array:
-    """NaN becomes NULL. With an offset, the result is whole numbers."""
+    """Convert to Arrow, with NaN as NULL. With an offset, the result is whole numbers."""
     if not offset:
         return pa.array(values, from_pandas=True)
     whole = [None if value != value else round(value) + offset for value in values.tolist()]
     present = [value for value in whole if value is not None] or [0]
     if min(present) >= -(2**63) and max(present) < 2**63:
         return pa.array(whole, pa.int64())
-    return pa.array(
-        whole, pa.uint64() if min(present) >= 0 and max(present) < 2**64 else pa.decimal128(38)
-    )
+    unsigned = min(present) >= 0 and max(present) < 2**64
+    return pa.array(whole, pa.uint64() if unsigned else pa.decimal128(38))

@@ -14,7 +14,7 @@ from ducknorm.transforms.recipe import Kind
 
 
 class NumpyFrame(Frame):
-    """Columns are called x0, x1... unless `names` are given."""
+    """An array as a table. Columns are called x0, x1... unless `names` are given."""
 
     def __init__(self, data: np.ndarray, names: list[str] | None = None) -> None:
         self.single = data.ndim == 1

@@ -27,18 +27,14 @@ class PandasFrame(Frame):
     @cached_property
     def _plain(self) -> set[str | None]:
         """The kinds of NumPy number among the columns, with None for anything else."""
-        return {
-            dtype.kind if isinstance(dtype, np.dtype) and dtype.kind in "fiu" else None
-            for dtype in set(self.dtypes)
-        }
+        kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in set(self.dtypes)}
+        return {kind if kind in "fiu" else None for kind in kinds}
 
     def kinds(self) -> dict[str, Kind]:
         if self._plain == {"f"}:
             return dict.fromkeys(self.names, "number")
-        return {
-            name: _PLAIN.get(dtype.kind) or self._kind(name, dtype)
-            for name, dtype in zip(self.names, self.dtypes, strict=True)
-        }
+        pairs = zip(self.names, self.dtypes, strict=True)
+        return {name: _PLAIN.get(dtype.kind) or self._kind(name, dtype) for name, dtype in pairs}
 
     def _kind(self, name: str, dtype: Any) -> Kind:
         return "other" if dtype.kind == "c" else kind_of(self.column(name).type)
@@ -77,9 +73,8 @@ class PandasFrame(Frame):
         else:
             added = [name for name in names if name not in self.index]
             index = self.index | {name: len(self.names) + i for i, name in enumerate(added)}
-            new = pandas.DataFrame(
-                values.T, data.index, [index[name] for name in names], copy=False
-            )
+            positions = [index[name] for name in names]
+            new = pandas.DataFrame(values.T, data.index, positions, copy=False)
             for i, name in enumerate(names):
                 dtype = self.dtypes[index[name]] if name in self.index else np.dtype(float)
                 if (special := self._special(values[i], dtype, offsets.get(name, 0))) is not None:
@@ -91,15 +86,15 @@ class PandasFrame(Frame):
         return result if self.series is None else result.iloc[:, 0].rename(self.series.name)
 
     def _special(self, row: Floats, dtype: Any, offset: int) -> Any:
-        """The column in a nullable type, if its source had one or it holds huge whole numbers."""
+        """Return a nullable or whole-number array if the column needs one, or else None."""
         arrays = self.pandas.arrays
         if isinstance(dtype, self.pandas.ArrowDtype):
             return arrays.ArrowExtensionArray(to_arrow(row, offset))
         if offset:
             whole = to_arrow(row, offset)
-            return (
-                self.pandas.array(whole.to_pylist()) if whole.null_count else whole.to_numpy(False)
-            )
+            if whole.null_count:
+                return self.pandas.array(whole.to_pylist())
+            return whole.to_numpy(False)
         if not isinstance(dtype, np.dtype) and dtype.kind in "fiub":
             return arrays.FloatingArray(row, np.isnan(row))
         return None
@@ -107,9 +102,6 @@ class PandasFrame(Frame):
 
 def _labels(columns: Any) -> list[str]:
     # Text labels are stored in Arrow, and asking it directly is several times quicker.
-    as_arrow = (
-        getattr(columns.array, "__arrow_array__", None)
-        if getattr(columns.dtype, "storage", None)
-        else None
-    )
-    return list(map(str, as_arrow().to_pylist() if as_arrow else columns.tolist()))
+    if getattr(columns.dtype, "storage", None) and hasattr(columns.array, "__arrow_array__"):
+        return list(map(str, columns.array.__arrow_array__().to_pylist()))
+    return list(map(str, columns.tolist()))

@@ -17,12 +17,12 @@ _DBT_REFERENCE = re.compile(r"""\{\{ *(ref|source)\([\w ,.'"]+\) *\}\}""")
 
 
 def split_table_name(written: str) -> list[str]:
-    """`raw.houses` as its parts. A part with a dot in it is written in double quotes."""
+    """Split a name such as `raw.houses` into parts. A part with a dot is in double quotes."""
     return [quoted.replace('""', '"') or bare for quoted, bare in _PART.findall(written)]
 
 
 def relation_sql(table: str) -> str:
-    """A table's name, quoted. A dbt `{{ ref(...) }}` is left as it is."""
+    """Return a table's name, quoted. A dbt `{{ ref(...) }}` is left as it is."""
     return table if _DBT_REFERENCE.fullmatch(table) else name(*split_table_name(table))
 
 
@@ -41,14 +41,10 @@ def to_sql(
     for column in columns:
         source = column if inverse else fit.source_of(column)
         offset = fit.offsets.get(fit.source_of(column), 0)
-        value = (
-            as_double(source)
-            if inverse
-            else as_double(source, offset, fit.inputs.get(source) == "text")
-        )
-        result = _column(
-            fit, column, levels.define(0, f"nullif({value}, 'nan'::DOUBLE)"), levels, group, inverse
-        )
+        from_text = not inverse and fit.inputs.get(source) == "text"
+        value = as_double(source, 0 if inverse else offset, from_text)
+        x = levels.define(0, f"nullif({value}, 'nan'::DOUBLE)")
+        result = _column(fit, column, x, levels, group, inverse)
         result = restored(result, offset if inverse else 0)
         (replaced if source == column else added).append(f"{result} AS {name(column)}")
     star = "* REPLACE (\n  " + ",\n  ".join(replaced) + "\n)" if replaced else "*"
@@ -66,30 +62,26 @@ def _column(
     grouped = Steps(levels, slice(index * block.groups, (index + 1) * block.groups), group)
     flags = grouped.parameter(block.own.astype(np.int64))
     own = f"({group} IS NOT NULL AND {flags} = 1)"
-    results = [
-        _chain(
-            chain, column, steps.let(f"CASE WHEN {test} THEN {x} END"), steps, fit.policy, inverse
-        )
-        for chain, steps, test in (
-            (block.grouped, grouped, own),
-            (block.overall, overall, f"NOT {own}"),
-        )
-    ]
-    return f"coalesce({', '.join(results)})"
+    in_group = grouped.let(f"CASE WHEN {own} THEN {x} END")
+    by_group = _chain(block.grouped, column, in_group, grouped, fit.policy, inverse)
+    elsewhere = overall.let(f"CASE WHEN NOT {own} THEN {x} END")
+    by_column = _chain(block.overall, column, elsewhere, overall, fit.policy, inverse)
+    return f"coalesce({by_group}, {by_column})"
 
 
 def _chain(chain: Chain, column: str, x: str, steps: Steps, policy: Policy, inverse: bool) -> str:
-    limits = chain.limits(inverse)
-    low, high, floor = (steps.parameter(limit) for limit in limits.T)
+    low, high, floor = (steps.parameter(limit) for limit in chain.limits(inverse).T)
 
     def refused(cause: str) -> str:
         return f"error({text(f'column {column!r} has a value {cause}: ')} || {x})"
 
     invalid = "NULL" if policy.on_invalid == "missing" else refused("that its fit cannot take")
-    held = clipped(x, low, high)
-    outside = {"clip": held, "missing": "NULL", "error": refused("outside the fitted range")}.get(
-        policy.out_of_range, f"CASE WHEN {low} = {high} THEN {low} ELSE {x} END"
-    )
+    outside = {
+        "extend": f"CASE WHEN {low} = {high} THEN {low} ELSE {x} END",
+        "clip": clipped(x, low, high),
+        "missing": "NULL",
+        "error": refused("outside the fitted range"),
+    }[policy.out_of_range]
     y = steps.let(
         f"CASE WHEN {x} BETWEEN {low} AND {high} AND {x} > {floor} THEN {x} "
         f"WHEN {x} IS NULL THEN NULL "

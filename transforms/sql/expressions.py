@@ -52,7 +52,7 @@ class Steps:
         return self.levels.define(0, f"'[{','.join(map(repr, values.tolist()))}]'::{kind}[]")
 
     def parameter(self, values: np.ndarray) -> str:
-        """The current series' entry of `values`."""
+        """Return SQL for the current series' entry of `values`."""
         values = values[self.series]
         if self.group is not None and (values != values[0]).any():
             return f"{self.constants(values)}[{self.group}]"

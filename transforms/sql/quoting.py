@@ -13,8 +13,7 @@ def name(*parts: str) -> str:
 
 
 def shown_name(*parts: str) -> str:
-    """A table's name as a person writes it: quoted only where a dot or quote makes that
-    necessary."""
+    """Return a table's name as a person writes it: quoted only around a dot or a quote."""
     return ".".join(name(part) if "." in part or '"' in part else part for part in parts)
 
 
@@ -23,7 +22,7 @@ def text(value: str) -> str:
 
 
 def file_literal(path: str | PathLike[str]) -> str:
-    """A path for a reader, which would otherwise take brackets in it for a glob."""
+    """Quote a path for a reader, which would otherwise take brackets in it for a glob."""
     return text(glob.escape(str(path)))
 
 
@@ -36,22 +35,22 @@ def literal(value: Any) -> str:
 
 
 def options_sql(options: Mapping[str, Any]) -> str:
-    """Named arguments, to follow a table function's first."""
+    """Return named arguments, to follow a table function's first."""
     return "".join(f", {name(key)} = {literal(value)}" for key, value in options.items())
 
 
 def number(value: float) -> str:
-    """A DOUBLE with every digit. A bare literal would be read as a DECIMAL."""
+    """Return a DOUBLE with every digit. A bare literal would be read as a DECIMAL."""
     return f"'{float(value)!r}'::DOUBLE"
 
 
 def clipped(x: str, low: str, high: str) -> str:
-    """Unlike `least` and `greatest`, this keeps NULL."""
+    """Return SQL that clips `x`. Unlike `least` and `greatest`, it keeps NULL."""
     return f"CASE WHEN {x} < {low} THEN {low} WHEN {x} > {high} THEN {high} ELSE {x} END"
 
 
 def as_double(column: str, offset: int = 0, from_text: bool = False) -> str:
-    """A column as the maps see it, less an exact whole `offset`. Blank text is missing."""
+    """Return SQL for a column as a DOUBLE, less an exact whole `offset`. Blank text is missing."""
     value = f"nullif(trim({name(column)}::VARCHAR), '')" if from_text else name(column)
     if offset:
         return f"CAST(CAST({value} AS HUGEINT) - {text(str(offset))}::HUGEINT AS DOUBLE)"
@@ -59,7 +58,7 @@ def as_double(column: str, offset: int = 0, from_text: bool = False) -> str:
 
 
 def restored(value: str, offset: int) -> str:
-    """The result of an inverse, as whole numbers again if `as_double` took an offset from them."""
+    """Return SQL that adds back the offset that `as_double` took, giving whole numbers again."""
     if not offset:
         return value
     return f"CAST(CAST(round({value}) AS HUGEINT) + {text(str(offset))}::HUGEINT AS DECIMAL(38, 0))"
