@@ -1,8 +1,6 @@
 """A loaded pipeline: its settings, and where they came from."""
 
-import hashlib
 import inspect
-import json
 import os
 import sys
 from dataclasses import dataclass, field, replace
@@ -10,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ducknorm.config import yaml_text
-from ducknorm.config.schema import UNFIT_FOR_A_NAME, Output, Settings
+from ducknorm.config.digest import digest_of, stable_dump
+from ducknorm.config.schema import UNFIT_FOR_A_NAME, OutputSettings, Settings
 from ducknorm.config.variables import Variables
 from ducknorm.runtime.state import State
 from ducknorm.transforms.sql.export import split_table_name
 from ducknorm.transforms.sql.quoting import shown_name
 
-_LEARNING = (
+_LEARNING = {
     "target",
     "normalize",
     "keep",
@@ -25,7 +24,7 @@ _LEARNING = (
     "fit_where",
     "by",
     "evaluate",
-)
+}
 _OPERATING = {"schedule", "dask", "lock_timeout", "data_docs"}
 
 
@@ -54,7 +53,7 @@ class Config:
     settings: Settings = field(repr=False)
     path: Path
     written: dict[str, Any]
-    """As in the file, with overrides applied and `${VAR}` unexpanded."""
+    """The keys as the file has them, with overrides applied and `${VAR}` unexpanded."""
     origin: Origin
     variables: Variables
 
@@ -71,9 +70,11 @@ class Config:
         return self.resolve(self.settings.database) if self.settings.database else None
 
     @property
-    def output(self) -> Output:
+    def output(self) -> OutputSettings:
         *schema, table = split_table_name(self.settings.source.table or "_") or ["_"]
-        return self.settings.output or Output(table=shown_name(*schema, f"{table}_normalized"))
+        return self.settings.output or OutputSettings(
+            table=shown_name(*schema, f"{table}_normalized")
+        )
 
     def resolve(self, path: str) -> Path:
         return Path(os.path.normpath(self.path.parent / Path(path).expanduser()))
@@ -89,44 +90,33 @@ class Config:
         """Every setting, with defaults filled in and `${VAR}` unexpanded."""
         defaults = self.settings.model_dump(mode="json", exclude_none=True)
         defaults |= {"name": self.name, "output": self.output.model_dump(exclude_none=True)}
-        filled = self.variables.hide_in(defaults) | {
-            k: v for k, v in self.written.items() if v is not None
-        }
-        filled["evaluate"] = defaults["evaluate"] | {
-            k.lower(): v for k, v in filled["evaluate"].items()
-        }
+        given = {key: value for key, value in self.written.items() if value is not None}
+        filled = self.variables.hide_in(defaults) | given
+        evaluate = {key.lower(): value for key, value in filled["evaluate"].items()}
+        filled["evaluate"] = defaults["evaluate"] | evaluate
         return {key: filled[key] for key in Settings.model_fields if key in filled}
 
     def digest(self) -> str:
-        """Of everything that can change the output or the verdict."""
-        values = self.settings.model_dump(mode="json", exclude=_OPERATING)
-        values |= {"name": self.name, "output": self.output.model_dump()}
-        return _digest([values, self._users_code()])
+        """A digest of everything that can change the output or the verdict."""
+        values = stable_dump(self.settings, exclude=_OPERATING)
+        values |= {"name": self.name, "output": stable_dump(self.output)}
+        return digest_of([values, self._users_code()])
 
     def learning_digest(self) -> str:
-        """Of the settings that shape the fit. A new value of a `${VAR}` counts as new data."""
-        values = self.settings.model_dump(mode="json", include=set(_LEARNING))
-        unexpanded = {
-            key: self.written[key]
-            for key in _LEARNING
-            if self.variables.occur_in(self.written.get(key))
-        }
-        return _digest(values | unexpanded)
+        """A digest of the settings that shape the fit. A `${VAR}` counts by name, not by value."""
+        values = stable_dump(self.settings, include=_LEARNING)
+        for key in _LEARNING:
+            if self.variables.occur_in(self.written.get(key)):
+                values[key] = self.written[key]
+        return digest_of(values)
 
     def _users_code(self) -> list[str]:
-        specs = [
-            self.settings.normalize,
-            self.settings.normalize_target,
-            *self.settings.columns.values(),
-        ]
-        modules = sorted(
-            {name.partition(":")[0] for spec in specs for name, _ in spec.steps if ":" in name}
-        )
+        """The source of each module that a `module:function` method comes from."""
+        settings = self.settings
+        specs = [settings.normalize, settings.normalize_target, *settings.columns.values()]
+        methods = [name for spec in specs for name, _ in spec.steps]
+        modules = sorted({name.partition(":")[0] for name in methods if ":" in name})
         try:
             return [inspect.getsource(sys.modules[module]) for module in modules]
         except (OSError, TypeError):  # defined in a notebook: assume that it has changed
             return [os.urandom(8).hex()]
-
-
-def _digest(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:32]

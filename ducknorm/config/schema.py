@@ -43,7 +43,7 @@ def _name(value: str) -> str:
     return value
 
 
-class Source(Section):
+class SourceSettings(Section):
     table: str | None = None
     """A table or view."""
     query: str | None = None
@@ -62,7 +62,7 @@ class Source(Section):
         return self
 
 
-class Output(Section):
+class OutputSettings(Section):
     table: str | None = None
     file: str | None = None
     """A Parquet file."""
@@ -128,7 +128,8 @@ class Settings(Section):
     database: str | None = None
     """A DuckDB file. Paths are relative to the YAML file."""
     source: Annotated[
-        Source, BeforeValidator(_table_or_mapping, json_schema_input_type=str | Source)
+        SourceSettings,
+        BeforeValidator(_table_or_mapping, json_schema_input_type=str | SourceSettings),
     ]
     """A table or view, {query: SELECT ...}, or {file: path}."""
     target: str | None = None
@@ -136,7 +137,10 @@ class Settings(Section):
     name: Annotated[str, AfterValidator(_name)] | None = None
     """Of the experiment, model and deployment. The default is the YAML file's stem."""
     output: (
-        Annotated[Output, BeforeValidator(_table_or_mapping, json_schema_input_type=str | Output)]
+        Annotated[
+            OutputSettings,
+            BeforeValidator(_table_or_mapping, json_schema_input_type=str | OutputSettings),
+        ]
         | None
     ) = None
     """A table, or {file: out.parquet}. The default is <table>_normalized."""
