@@ -22,10 +22,8 @@ from ducknorm.transforms.kernels.jit import Floats
 def _measured(column: Any, statistic: Callable[[Floats], float]) -> dict[str, Any]:
     values = column.to_numpy(dtype=float, na_value=np.nan)
     try:
-        return {
-            "observed_value": statistic(values),
-            "details": {"count": int(np.isfinite(values).sum())},
-        }
+        count = int(np.isfinite(values).sum())
+        return {"observed_value": statistic(values), "details": {"count": count}}
     except ValueError as error:
         return {"observed_value": None, "details": {"problem": str(error)}}
 
@@ -52,12 +50,11 @@ class ColumnDistance(ColumnAggregateMetricProvider):
         standardize: bool,
         **_: Any,
     ) -> dict[str, Any]:
-        return _measured(
-            column,
-            lambda values: statistics.distance(
-                values, Distribution(distribution, parameters or {}), bool(standardize)
-            ),
-        )
+        def distance(values: Floats) -> float:
+            target = Distribution(distribution, parameters or {})
+            return statistics.distance(values, target, bool(standardize))
+
+        return _measured(column, distance)
 
 
 class ExpectColumnValuesToBeNormal(ColumnAggregateExpectation):
@@ -78,10 +75,10 @@ class ExpectColumnValuesToBeNormal(ColumnAggregateExpectation):
         self, metrics: Any, runtime_configuration: Any = None, execution_engine: Any = None
     ) -> dict[str, Any]:
         result = metrics[ColumnNormality.metric_name]
-        value, by_shape = result["observed_value"], self.test in statistics.SHAPE_TESTS
-        success = value is not None and (
-            abs(value) <= self.max_abs if by_shape else value >= self.min_p
-        )
+        if (value := result["observed_value"]) is None:
+            return {"success": False, "result": result}
+        by_shape = self.test in statistics.SHAPE_TESTS
+        success = abs(value) <= self.max_abs if by_shape else value >= self.min_p
         return {"success": success, "result": result}
 
 
@@ -112,7 +109,6 @@ class ExpectColumnValuesToFollowDistribution(ColumnAggregateExpectation):
         if result["observed_value"] is None:
             return {"success": False, "result": result}
         limit = self.max_distance
-        limit = (
-            statistics.sampling_gap(result["details"]["count"], 0.001) if limit is None else limit
-        )
+        if limit is None:
+            limit = statistics.sampling_gap(result["details"]["count"], 0.001)
         return {"success": result["observed_value"] <= limit, "result": result}

@@ -1,4 +1,4 @@
-"""What the checks are given to judge."""
+"""The measurements of a run that the checks judge."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ class Side:
 
     summary: Summary
     sample: Floats
-    """Of the rows that the fit learned from, or of all rows when it learned from none of them."""
+    """A sample of the rows that the fit learned from, or of all rows if it was reused."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Evidence:
     """The input on the rows that the fit did not learn from."""
     inverse: bool
     gate_range: bool
-    """`out_of_range` is unset, so nobody has said that leaving a promised range is fine."""
+    """Whether leaving a promised range blocks, as it does while `out_of_range` is unset."""
     scores: Scores | None
 
     def frame(self, side: Side) -> pd.DataFrame:

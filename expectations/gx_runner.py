@@ -1,6 +1,6 @@
-"""Runs gates through Great Expectations, and keeps the suites and results for the record."""
+"""Runs gates through Great Expectations (GX). Every use of GX's internals is in this file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,67 +14,58 @@ from great_expectations.data_context.types.base import (
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
+from great_expectations.expectations import expectation as bases
+from great_expectations.expectations import registry
 
-from ducknorm.result import Check, figure
+from ducknorm.errors import suggest
+from ducknorm.expectations.gates import Fact, FactGate, SampleGate
+from ducknorm.result import Check
 
-_MOST_SPELLED_OUT = 400  # GX takes 2 ms for each expectation, which adds up in a wide table
+# An expectation for each fact reads best in the record, but costs 2 ms. More are judged in bulk.
+_MOST_SPELLED_OUT = 400
+_MAPS = (
+    bases.ColumnMapExpectation,
+    bases.ColumnPairMapExpectation,
+    bases.MulticolumnMapExpectation,
+)
 
 Result = dict[str, Any]
-"""One expectation's: `success`, `result`, and `problem` if it could not be evaluated."""
+"""One expectation's outcome: `success`, `result`, and `problem` if it could not be evaluated."""
 
 
-@dataclass(frozen=True)
-class Fact:
-    """A number that was measured exactly, outside GX, and the bounds that it must keep."""
-
-    label: str
-    value: float | None
-    low: float | None = None
-    high: float | None = None
-
-    def __str__(self) -> str:
-        if self.low == self.high:
-            return f"{self.label} is {self._shown(self.value)}, expected {self._shown(self.low)}"
-        bounds = [
-            f"{word} {self._shown(bound)}"
-            for word, bound in (("at least", self.low), ("at most", self.high))
-            if bound is not None
-        ]
-        return f"{self.label} is {self._shown(self.value)}, expected {' and '.join(bounds)}"
-
-    def _shown(self, value: float | None) -> str:
-        if value is not None and float(value).is_integer() and abs(value) < 1e15:
-            return f"{int(value):,}"
-        close = (
-            value is not None
-            and len({figure(v) for v in (self.value, self.low, self.high) if v is not None}) == 1
-        )
-        return f"{value:.10g}" if close else figure(value)
+def expectation_names() -> list[str]:
+    return registry.list_registered_expectation_implementations()
 
 
-@dataclass(frozen=True)
-class FactGate:
-    column: str | None
-    name: str
-    facts: Sequence[Fact]
-    severity: str = "error"
-    advice: str = ""
+def build_expectation(name: str, arguments: dict[str, Any]) -> Any:
+    return registry.get_expectation_impl(name)(**arguments)
 
 
-@dataclass(frozen=True)
-class SampleGate:
-    column: str | None
-    name: str
-    expectation: Any
-    form: str
-    """A sentence with a place for the observed value."""
-    severity: str = "error"
+def is_builtin_map(name: str) -> bool:
+    """Whether the expectation is one of GX's own that give a verdict for each row."""
+    kind = registry.get_expectation_impl(name)
+    return kind.__module__.startswith("great_expectations.") and issubclass(kind, _MAPS)
+
+
+def argument_problems(name: str, arguments: dict[str, Any]) -> Iterator[str]:
+    """A sentence for each argument that the expectation refuses."""
+    try:
+        build_expectation(name, arguments)
+    except (ValueError, TypeError) as error:
+        known = registry.get_expectation_impl(name).__fields__
+        unlocated = [{"loc": [""], "msg": str(error), "type": ""}]
+        for each in error.errors() if hasattr(error, "errors") else unlocated:
+            key = each["loc"][0]
+            hint = f" {suggest(key, known)}" if each["type"] == "value_error.extra" else ""
+            yield f"{name} {key}: {each['msg']}.{hint}"
 
 
 @dataclass
 class Validator:
-    """A context manager, since GX keeps its current project in a global that callers may be
-    using."""
+    """Judges gates in a GX project of its own, and keeps the suites and results.
+
+    GX holds its current project in a global. Leaving the context restores the caller's.
+    """
 
     name: str
     suites: list[gx.ExpectationSuite] = field(default_factory=list)
@@ -104,7 +95,7 @@ class Validator:
         expectations: Sequence[Any],
         detail: Literal["BASIC", "COMPLETE"] = "BASIC",
     ) -> list[Result]:
-        """A result for each expectation, in order. Without a title nothing goes on the record."""
+        """Return a result for each expectation, in order. Only a titled run is recorded."""
         if not expectations:
             return []
         numbered = [
@@ -112,9 +103,8 @@ class Validator:
             for i, each in enumerate(expectations)
         ]
         suite = gx.ExpectationSuite(f"{self.name} {title}", expectations=numbered)
-        outcome = self._batches.get_batch({"dataframe": frame}).validate(
-            suite, result_format=detail
-        )
+        batch = self._batches.get_batch({"dataframe": frame})
+        outcome = batch.validate(suite, result_format=detail)
         if title:
             self.suites.append(suite)
             self.results.append(outcome)
@@ -123,10 +113,8 @@ class Validator:
             for each in outcome.results
             if each.expectation_config
         }
-        return [
-            found.get(i, {"success": False, "result": {}, "problem": "it was not run"})
-            for i in range(len(numbered))
-        ]
+        not_run = {"success": False, "result": {}, "problem": "it was not run"}
+        return [found.get(i, not_run) for i in range(len(numbered))]
 
     def judge_facts(self, title: str, gates: Sequence[FactGate]) -> list[Check]:
         facts = [(gate, fact) for gate in gates for fact in gate.facts]
@@ -145,7 +133,7 @@ class Validator:
         return checks
 
     def _one_by_one(self, title: str, facts: Sequence[tuple[FactGate, Fact]]) -> list[bool]:
-        """The facts as a table of one row, with an expectation on each cell."""
+        """Judge the facts as a table of one row, with an expectation on each cell."""
         cells: dict[str, float | None] = {}
         expectations = []
         for gate, fact in facts:
@@ -156,45 +144,29 @@ class Validator:
             bounds: dict[str, Any] = {"min_value": fact.low, "max_value": fact.high}
             bounds["severity"] = "critical" if gate.severity == "error" else "warning"
             expectations.append(gx.expectations.ExpectColumnMaxToBeBetween(column=cell, **bounds))
-        return [
-            result["success"]
-            for result in self.run(title, pd.DataFrame([cells], dtype=float), expectations)
-        ]
+        results = self.run(title, pd.DataFrame([cells], dtype=float), expectations)
+        return [result["success"] for result in results]
 
     def _in_bulk(self, title: str, facts: Sequence[tuple[FactGate, Fact]]) -> list[bool]:
-        """The facts as rows beside their bounds, under two expectations in all."""
-        frame = pd.DataFrame(
-            [(fact.value, fact.low, fact.high) for _, fact in facts],
-            columns=["value", "low", "high"],
-            dtype=float,
-        )
+        """Judge the facts as rows beside their bounds, under two expectations in all."""
+        rows = [(fact.value, fact.low, fact.high) for _, fact in facts]
+        frame = pd.DataFrame(rows, columns=["value", "low", "high"], dtype=float)
         ordered = gx.expectations.ExpectColumnPairValuesAToBeGreaterThanB
         options: dict[str, Any] = {"or_equal": True, "ignore_row_if": "either_value_is_missing"}
         pairs = [
-            ordered(column_A=a, column_B=b, **options)
-            for a, b in (("value", "low"), ("high", "value"))
+            ordered(column_A="value", column_B="low", **options),
+            ordered(column_A="high", column_B="value", **options),
         ]
         failing = set()
         for result in self.run(title, frame, pairs, "COMPLETE"):
-            failing |= set(
-                frame.index
-                if result["problem"]
-                else result["result"].get("unexpected_index_list", ())
-            )
+            unexpected = result["result"].get("unexpected_index_list", ())
+            failing |= set(frame.index if result["problem"] else unexpected)
         return [row not in failing for row in frame.index]
 
     def judge(self, title: str, frame: pd.DataFrame, gates: Sequence[SampleGate]) -> list[Check]:
         results = self.run(title, frame, [gate.expectation for gate in gates])
         return [
-            Check(
-                gate.column,
-                gate.name,
-                result["success"],
-                gate.severity,
-                f"could not be evaluated: {result['problem']}"
-                if result["problem"]
-                else gate.form.format(_observed(result["result"])),
-            )
+            Check(gate.column, gate.name, result["success"], gate.severity, _detail(gate, result))
             for gate, result in zip(gates, results, strict=True)
         ]
 
@@ -206,10 +178,12 @@ class Validator:
         }
 
 
-def _observed(result: dict[str, Any]) -> Any:
-    if "unexpected_count" in result:
-        return f"{result['unexpected_count']:,} unexpected values"
-    return result.get("observed_value", "nothing")
+def _detail(gate: SampleGate, result: Result) -> str:
+    if result["problem"]:
+        return f"could not be evaluated: {result['problem']}"
+    if "unexpected_count" in (found := result["result"]):
+        return gate.form.format(f"{found['unexpected_count']:,} unexpected values")
+    return gate.form.format(found.get("observed_value", "nothing"))
 
 
 def _plain(result: Any) -> Result:
@@ -217,11 +191,8 @@ def _plain(result: Any) -> Result:
     raised = [info] if "raised_exception" in info else list(info.values())
     problem = next((each["exception_message"] for each in raised if each["raised_exception"]), None)
     problem = problem or (result.result.get("details") or {}).get("problem")
-    return {
-        "success": bool(result.success) and not problem,
-        "result": result.result,
-        "problem": problem,
-    }
+    success = bool(result.success) and not problem
+    return {"success": success, "result": result.result, "problem": problem}
 
 
 def data_docs(record: dict[str, Any]) -> dict[str, str]:
@@ -234,7 +205,6 @@ def data_docs(record: dict[str, Any]) -> dict[str, str]:
     for i, data in enumerate(record["results"]):
         result = ExpectationSuiteValidationResultSchema().load(data)
         result.meta["run_id"] = {"run_name": result.suite_name, "run_time": None}
-        pages[f"validation-{i + 1}.html"] = DefaultJinjaPageView().render(
-            ValidationResultsPageRenderer().render(result)
-        )
+        document = ValidationResultsPageRenderer().render(result)
+        pages[f"validation-{i + 1}.html"] = DefaultJinjaPageView().render(document)
     return pages

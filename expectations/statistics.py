@@ -12,7 +12,7 @@ from ducknorm.transforms.kernels.jit import Floats
 P_VALUE_TESTS = ("shapiro", "anderson", "dagostino")
 SHAPE_TESTS = ("skew", "kurtosis")
 TESTED_VALUES = 5_000  # Shapiro-Wilk's p-value is not reliable beyond this
-FEWEST_VALUES = 8
+FEWEST_VALUES = 8  # D'Agostino's test is undefined below this
 
 
 def normality(values: Floats, test: str) -> float:
@@ -22,9 +22,8 @@ def normality(values: Floats, test: str) -> float:
         squares = z * z
         return float(np.mean(squares * z) if test == "skew" else np.mean(squares * squares) - 3)
     if len(z) > TESTED_VALUES:
-        z = _standardized(
-            _checked(np.random.default_rng(0).choice(z, TESTED_VALUES, replace=False), 2)
-        )
+        sample = np.random.default_rng(0).choice(z, TESTED_VALUES, replace=False)
+        z = _standardized(_checked(sample, 2))
     if test == "anderson":
         return _anderson_darling(np.sort(z))
     with warnings.catch_warnings(action="ignore"):  # about small samples
@@ -34,12 +33,10 @@ def normality(values: Floats, test: str) -> float:
 def distance(values: Floats, target: Distribution, standardize: bool) -> float:
     """The largest gap between the values' mid-ranks and the target's CDF, so ties cost nothing."""
     values = _checked(values, 2)
-    distinct, counts = np.unique(
-        _standardized(values) if standardize else values, return_counts=True
-    )
-    return float(
-        np.abs((np.cumsum(counts) - counts / 2) / len(values) - target.cdf(distinct)).max()
-    )
+    values = _standardized(values) if standardize else values
+    distinct, counts = np.unique(values, return_counts=True)
+    mid_ranks = (np.cumsum(counts) - counts / 2) / len(values)
+    return float(np.abs(mid_ranks - target.cdf(distinct)).max())
 
 
 def sampling_gap(count: int, risk: float) -> float:
@@ -65,8 +62,7 @@ def _standardized(values: Floats) -> Floats:
 
 
 def _anderson_darling(z: Floats) -> float:
-    """With the p-value approximation of D'Agostino and Stephens (1986), for an estimated mean and
-    sd."""
+    """The p-value for an estimated mean and sd, after D'Agostino and Stephens (1986)."""
     n = len(z)
     z = z * math.sqrt((n - 1) / n)
     logs = special.log_ndtr(z) + special.log_ndtr(-z[::-1])

@@ -4,14 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from great_expectations.expectations import registry
-
 from ducknorm.config.checks import R2, Between, Expectation, Normality
 from ducknorm.config.config import Config
 from ducknorm.errors import raise_all, suggest
+from ducknorm.expectations import gx_runner
 from ducknorm.expectations.custom import ExpectColumnValuesToBeNormal
 from ducknorm.expectations.evidence import Evidence
-from ducknorm.expectations.gx_runner import Fact, FactGate, SampleGate
+from ducknorm.expectations.gates import Fact, FactGate, SampleGate
 from ducknorm.expectations.statistics import SHAPE_TESTS
 from ducknorm.transforms.recipe import Kind, Names, target_output
 
@@ -23,12 +22,14 @@ class UsersExpectation:
     columns: list[str]
     severity: str
 
-    def build(self, **changes: Any) -> Any:
-        return registry.get_expectation_impl(self.name)(**(self.arguments | changes))
+    def build(self) -> Any:
+        return gx_runner.build_expectation(self.name, self.arguments)
 
 
 @dataclass
 class Configured:
+    """The user's checks by kind, with selectors expanded to columns."""
+
     between: list[tuple[str, Between]] = field(default_factory=list)
     normality: list[tuple[str, Normality]] = field(default_factory=list)
     r2: list[R2] = field(default_factory=list)
@@ -42,51 +43,36 @@ class Configured:
             form = f"{check.test} p is {{:.3g}}, expected at least {check.min_p:g}"
             if check.test in SHAPE_TESTS:
                 form = f"{check.test} is {{:.3g}}, expected within ±{check.max_abs:g}"
-            yield SampleGate(
-                column,
-                "normality",
-                expectation,
-                form,
-                check.severity,
-            )
+            yield SampleGate(column, "normality", expectation, form, check.severity)
 
     def r2_gates(self, evidence: Evidence) -> Iterator[FactGate]:
         scores = evidence.scores
+        # Equal scores differ by rounding, which must not fail `max_drop: 0`.
+        drop = round(-scores.gain, 9) + 0 if scores else None
         for check in self.r2 if evidence.learned_rows else ():
-            # Equal scores differ by rounding, which must not fail `max_drop: 0`.
-            drop = Fact(
-                "the drop in R²",
-                round(-scores.gain, 9) + 0 if scores else None,
-                high=check.max_drop,
-            )
-            level = Fact("R²", scores.after if scores else None, low=check.min)
-            facts = [
-                fact
-                for fact, limit in ((drop, check.max_drop), (level, check.min))
-                if limit is not None
-            ]
+            facts = []
+            if check.max_drop is not None:
+                facts.append(Fact("the drop in R²", drop, high=check.max_drop))
+            if check.min is not None:
+                facts.append(Fact("R²", scores.after if scores else None, low=check.min))
             yield FactGate(None, "r2", facts, check.severity)
 
 
 def resolve(
     config: Config, kinds: Mapping[str, Kind], outputs: Mapping[str, str], lenient: bool
 ) -> Configured:
-    """`kinds` has the source's columns, and `outputs` the output's name for each fitted one.
+    """Match the config's checks to columns, and raise every problem at once.
 
+    `kinds` has the source's columns, and `outputs` the output's name for each fitted one.
     New rows often have no target yet, so when `lenient`, checks of an absent target are left out.
     """
     computed = list(outputs.values())
-    numeric = [
-        *computed,
-        *(column for column, kind in kinds.items() if kind in ("number", "integer")),
-    ]
+    numeric = computed + [column for column, kind in kinds.items() if kind in ("number", "integer")]
     target = config.settings.target or ""
-    absent = (
-        [target, target_output(target)]
-        if lenient and target and not Names(kinds).find(target)
-        else []
-    )
-    names, found = Names([*kinds, *computed, *absent], config.origin.locate), Configured()
+    lacks_target = lenient and target and not Names(kinds).find(target)
+    absent = [target, target_output(target)] if lacks_target else []
+    names = Names([*kinds, *computed, *absent], config.origin.locate)
+    found = Configured()
     fitted = {output: column for column, output in outputs.items()}
 
     def selected(
@@ -103,16 +89,12 @@ def resolve(
     for i, entry in enumerate(config.settings.checks):
         if between := entry.between:
             fault = "is not numeric. Use expect_column_values_to_be_between for it"
-            found.between += [
-                (c, between)
-                for c in selected(between.columns, numeric, fault, "checks", i, "between")
-            ]
+            columns = selected(between.columns, numeric, fault, "checks", i, "between")
+            found.between += [(column, between) for column in columns]
         if normality := entry.normality:
             fault = "is not normalized. Use expect_column_values_to_be_normal for it"
-            found.normality += [
-                (fitted[c], normality)
-                for c in selected(normality.columns, computed, fault, "checks", i, "normality")
-            ]
+            columns = selected(normality.columns, computed, fault, "checks", i, "normality")
+            found.normality += [(fitted[column], normality) for column in columns]
         found.r2 += [entry.r2] if entry.r2 else []
         if entry.expectation and (built := _expectation(entry.expectation, names, ("checks", i))):
             found.expectations += [] if set(built.columns) & set(absent) else [built]
@@ -123,35 +105,18 @@ def resolve(
 def _expectation(
     check: Expectation, names: Names, path: tuple[Any, ...]
 ) -> UsersExpectation | None:
-    if check.name not in (known := registry.list_registered_expectation_implementations()):
+    if check.name not in (known := gx_runner.expectation_names()):
         names.complain(path, f"unknown expectation {check.name!r}. {suggest(check.name, known)}")
         return None
     arguments, columns = dict(check.arguments), list[str]()
-    about_the_schema = check.name == "expect_column_to_exist" or check.name.startswith(
-        "expect_table_"
-    )
+    about_the_schema = check.name.startswith(("expect_column_to_exist", "expect_table_"))
     for key in () if about_the_schema else ("column", "column_A", "column_B", "column_list"):
         if (value := arguments.get(key)) is not None:
-            own = [
-                names.one(str(each), *path) or ""
-                for each in (value if isinstance(value, list) else [value])
-            ]
-            arguments[key], columns = own if isinstance(value, list) else own[0], columns + own
-    built = UsersExpectation(check.name, arguments, columns, check.severity)
-    try:
-        if all(columns):
-            built.build()
-    except (ValueError, TypeError) as error:
-        fields = registry.get_expectation_impl(check.name).__fields__
-        for each in (
-            error.errors()
-            if hasattr(error, "errors")
-            else [{"loc": [""], "msg": str(error), "type": ""}]
-        ):
-            hint = (
-                f" {suggest(each['loc'][0], fields)}"
-                if str(each["type"]).endswith(".extra")
-                else ""
-            )
-            names.complain(path, f"{check.name} {each['loc'][0]}: {each['msg']}.{hint}")
-    return built
+            written = value if isinstance(value, list) else [value]
+            matched = [names.one(str(each), *path) or "" for each in written]
+            arguments[key] = matched if isinstance(value, list) else matched[0]
+            columns += matched
+    if all(columns):
+        for problem in gx_runner.argument_problems(check.name, arguments):
+            names.complain(path, problem)
+    return UsersExpectation(check.name, arguments, columns, check.severity)
