@@ -1,5 +1,4 @@
-"""A command's dealings with the terminal: progress, output, one message for a failure, an exit
-code."""
+"""Shows a command's progress and output, and turns a failure into a message and an exit code."""
 
 import json
 import signal
@@ -16,7 +15,7 @@ from rich.text import Text
 from ducknorm.errors import DucknormError
 from ducknorm.pipeline.request import progress
 
-_QUIET_SECONDS = 10
+_QUIET_SECONDS = 10  # between progress lines in a log: shows life without flooding it
 _INTERRUPTED = 130
 
 
@@ -24,7 +23,9 @@ class Terminal:
     always_debug: ClassVar[bool] = False
 
     def __init__(self, as_json: bool, debug: bool) -> None:
-        self.as_json, self.debug, self.exit_code = as_json, debug or self.always_debug, 0
+        self.as_json = as_json
+        self.debug = debug or self.always_debug
+        self.exit_code = 0
         # Users' text is never markup. In a pipe nothing is wrapped, so that paths stay whole.
         options: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
         self.out = Console(width=None if sys.stdout.isatty() else 200, **options)
@@ -40,13 +41,13 @@ class Terminal:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self.still()
+        self._stop_spinner()
         if error is not None:
             self.fail(error)
         raise typer.Exit(self.exit_code)
 
     def fail(self, error: BaseException, config: object = None) -> None:
-        self.still()
+        self._stop_spinner()
         interrupted = not isinstance(error, Exception)
         if self.debug:
             traceback.print_exception(getattr(error, "original", None) or error)
@@ -55,9 +56,8 @@ class Terminal:
         elif isinstance(error, DucknormError):
             message = str(error)
         else:
-            message = (
-                f"unexpected {type(error).__name__}: {error}. Run with --debug for the traceback."
-            )
+            kind = type(error).__name__
+            message = f"unexpected {kind}: {error}. Run with --debug for the traceback."
         for line in message.splitlines():
             self.err.print(Text.assemble(("error: ", "bold red"), line))
         code = _INTERRUPTED if interrupted else getattr(error, "exit_code", DucknormError.exit_code)
@@ -71,11 +71,11 @@ class Terminal:
         self.raw(json.dumps(data))
 
     def raw(self, text: str) -> None:
-        self.still()
+        self._stop_spinner()
         print(text, flush=True)
 
     def show(self, *parts: Any, style: str = "") -> None:
-        self.still()
+        self._stop_spinner()
         for part in parts:
             self.out.print(part, style=style, soft_wrap=isinstance(part, str | Text))
 
@@ -83,13 +83,13 @@ class Terminal:
         if not self.as_json and not self.exit_code:
             self.show(text, style="dim")
 
-    def still(self) -> None:
+    def _stop_spinner(self) -> None:
         self._status.stop()
 
     def _progress(self, message: str) -> None:
         if self.err.is_terminal:
             self._status.update(Text(message))
             self._status.start()
-        elif time.monotonic() - self._last_line > _QUIET_SECONDS:  # a log gets a line now and then
+        elif time.monotonic() - self._last_line > _QUIET_SECONDS:
             self._last_line = time.monotonic()
             self.err.print(f"{message}...")

@@ -1,4 +1,4 @@
-"""What a person reads in the terminal."""
+"""Prints each command's result, as text or as JSON."""
 
 import os
 import shlex
@@ -25,71 +25,58 @@ _STYLES = {
 def show_summary(terminal: Terminal, summary: Summary, config: Path) -> None:
     if terminal.as_json:
         return terminal.json(summary)
-    terminal.show(
-        "", f"{summary['name']}: {summary['rows']:,} rows from {summary['source']}", style="bold"
-    )
+    title = f"{summary['name']}: {summary['rows']:,} rows from {summary['source']}"
+    terminal.show("", title, style="bold")
     if summary["status"] != "unchanged":
-        rows = [
-            (
-                column,
-                facts["description"],
-                shape_change(facts, "skew"),
-                shape_change(facts, "kurtosis"),
-            )
-            for column, facts in summary["columns"].items()
-        ]
-        terminal.show(
-            "",
-            _table(("column", "method", "skew", "excess kurtosis"), rows[:_MOST_ROWS], numeric=2),
-        )
-        terminal.show(*_more(len(rows), "columns"), "")
-        if r2 := summary["r2"]:
-            terminal.show(Text.assemble(r2["verdict"], (f" [{r2['basis']}]", "dim")))
-        failed = failed_checks(summary)
-        terminal.show(checks_line(summary))
-        for check in failed[:_MOST_ROWS]:
-            terminal.show(
-                _labelled("  failed" if check.blocks else "  warning", str(check), check.blocks)
-            )
-        terminal.show(*_more(len(failed), "checks"))
-        terminal.show(
-            *(_labelled("warning", text) for text in summary["warnings"]), *summary["notes"], ""
-        )
+        _show_columns(terminal, summary)
+        _show_findings(terminal, summary)
     terminal.show(headline(summary), style=_STYLES[summary["status"]])
     model = summary["model_uri"] if summary["status"] != "rejected" else None
     places = {
         "model": model,
         "run": summary["run_id"],
-        "report": summary["report"] and _near(summary["report"]),
+        "report": summary["report"] and _short_path(summary["report"]),
         "MLflow": _command("ui", config),
     }
-    terminal.show(
-        *(
-            Text.assemble((f"  {label:<7}", "dim"), place)
-            for label, place in places.items()
-            if place
-        )
-    )
+    for label, place in places.items():
+        if place:
+            terminal.show(Text.assemble((f"  {label:<7}", "dim"), place))
+
+
+def _show_columns(terminal: Terminal, summary: Summary) -> None:
+    rows = [
+        (column, facts["description"], shape_change(facts, "skew"), shape_change(facts, "kurtosis"))
+        for column, facts in summary["columns"].items()
+    ]
+    table = _table(("column", "method", "skew", "excess kurtosis"), rows[:_MOST_ROWS], numeric=2)
+    terminal.show("", table, *_more(len(rows), "columns"), "")
+
+
+def _show_findings(terminal: Terminal, summary: Summary) -> None:
+    if r2 := summary["r2"]:
+        terminal.show(Text.assemble(r2["verdict"], (f" [{r2['basis']}]", "dim")))
+    terminal.show(checks_line(summary))
+    failed = failed_checks(summary)
+    for check in failed[:_MOST_ROWS]:
+        label = "  failed" if check.blocks else "  warning"
+        terminal.show(_labelled(label, str(check), check.blocks))
+    warnings = [_labelled("warning", text) for text in summary["warnings"]]
+    terminal.show(*_more(len(failed), "checks"), *warnings, *summary["notes"], "")
 
 
 def show_plan(terminal: Terminal, plan: dict[str, Any]) -> None:
     if terminal.as_json:
         return terminal.json(plan)
-    terminal.show(
-        f"{plan['name']}: {plan['rows']:,} rows from {plan['source']}, to {plan['output']}",
-        "",
-        style="bold",
-    )
+    title = f"{plan['name']}: {plan['rows']:,} rows from {plan['source']}, to {plan['output']}"
+    terminal.show(title, "", style="bold")
     rows = [
         (column, facts["type"], facts["method"] or "(unchanged)", facts["reason"])
         for column, facts in plan["columns"].items()
     ]
     terminal.show(_table(("column", "type", "method", "why"), rows), "")
     terminal.show(*(_labelled("warning", text) for text in plan["warnings"]))
-    terminal.show(
-        "Nothing was written. Once published, a pipeline keeps auto's choices until --rechoose.",
-        style="dim",
-    )
+    note = "Nothing was written. Once published, a pipeline keeps auto's choices until --rechoose."
+    terminal.show(note, style="dim")
 
 
 def show_leaderboard(terminal: Terminal, board: list[dict[str, Any]], config: Path) -> None:
@@ -100,50 +87,35 @@ def show_leaderboard(terminal: Terminal, board: list[dict[str, Any]], config: Pa
     for _, entries in groupby(board, lambda row: row["model"]):
         rows = list(entries)
         if best := rows[0]["r2"]:
-            terminal.show(
-                "",
-                f"Held-out R² ({best['basis']}). Raw features score {best['before']:.3f}.",
-                "",
-                style="bold",
-            )
-            terminal.show(
-                _table(("method", "R²", "gain", ""), [_standing(row) for row in rows if row["r2"]])
-            )
-        terminal.show(
-            *(
-                f" {row['method']} was not scored: {row['problem']}."
-                for row in rows
-                if not row["r2"]
-            )
-        )
-    terminal.show(
-        "", f"Nothing was published. Each method is an MLflow run: {_command('ui', config)}"
-    )
+            title = f"Held-out R² ({best['basis']}). Raw features score {best['before']:.3f}."
+            terminal.show("", title, "", style="bold")
+            standings = [_standing(row) for row in rows if row["r2"]]
+            terminal.show(_table(("method", "R²", "gain", ""), standings))
+        for row in rows:
+            if not row["r2"]:
+                terminal.show(f" {row['method']} was not scored: {row['problem']}.")
+    ui = _command("ui", config)
+    terminal.show("", f"Nothing was published. Each method is an MLflow run: {ui}")
 
 
 def show_starter(terminal: Terminal, path: Path) -> None:
-    terminal.show(
-        f"Wrote {path}. Next:", f"  {_command('plan', path)}", f"  {_command('run', path)}"
-    )
+    commands = [f"  {_command(name, path)}" for name in ("plan", "run")]
+    terminal.show(f"Wrote {path}. Next:", *commands)
 
 
 def _standing(row: dict[str, Any]) -> tuple[str, ...]:
     r2 = row["r2"]
+    score = f"{r2['after']:.3f} ± {r2['after_std']:.3f}"
+    gain = f"{round(r2['gain'], 3) + 0:+.3f}"
     word = "within noise" if not r2["clear"] else "helps" if r2["gain"] > 0 else "hurts"
-    return (
-        row["method"],
-        f"{r2['after']:.3f} ± {r2['after_std']:.3f}",
-        f"{round(r2['gain'], 3) + 0:+.3f}",
-        word,
-    )
+    return row["method"], score, gain, word
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: int = 0) -> Table:
     table = Table(box=None, header_style="dim")
     for i, header in enumerate(headers):
-        table.add_column(
-            header, justify="right" if i >= len(headers) - numeric else "left", overflow="fold"
-        )
+        is_numeric = i >= len(headers) - numeric
+        table.add_column(header, justify="right" if is_numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))
     return table
@@ -154,17 +126,14 @@ def _labelled(label: str, text: str, bad: bool = False) -> Text:
 
 
 def _more(count: int, what: str) -> list[str]:
-    return (
-        [f" ... and {count - _MOST_ROWS:,} more {what}, in the report"]
-        if count > _MOST_ROWS
-        else []
-    )
+    hidden = count - _MOST_ROWS
+    return [f" ... and {hidden:,} more {what}, in the report"] if hidden > 0 else []
 
 
-def _near(path: str | Path) -> str:
+def _short_path(path: str | Path) -> str:
     relative = os.path.relpath(path)
     return str(Path(path).absolute()) if relative.startswith("..") else relative
 
 
 def _command(name: str, config: Path) -> str:
-    return f"ducknorm {name} {shlex.quote(_near(config))}"
+    return f"ducknorm {name} {shlex.quote(_short_path(config))}"

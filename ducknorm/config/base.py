@@ -1,4 +1,4 @@
-"""What every part of the schema shares."""
+"""The base class of the schema's sections, and the field types that they share."""
 
 from typing import Annotated, Any
 
@@ -10,13 +10,13 @@ def _as_list(value: Any) -> Any:
 
 
 Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-"""For a keyword, which may be typed in any case."""
+"""Lets a keyword be typed in any case."""
 
 OneOrMany = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 
 
 class Section(BaseModel):
-    """Unknown keys are refused. Keys may be typed in any case, and one left empty is left out."""
+    """A YAML mapping that refuses unknown keys, ignores their case, and drops empty ones."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True
@@ -30,7 +30,5 @@ class Section(BaseModel):
         folded = {str(key).lower(): value for key, value in data.items()}
         if len(folded) < len(data):
             raise ValueError("a key is given twice, in different letter case. Remove one.")
-        known = cls.model_fields
-        return {
-            key: value for key, value in folded.items() if value is not None or key not in known
-        }
+        unset = {key for key in cls.model_fields if folded.get(key) is None}
+        return {key: value for key, value in folded.items() if key not in unset}

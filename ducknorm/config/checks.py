@@ -76,7 +76,8 @@ class CheckEntry(Section):
                 "write one check for each list item, as in `- between: {min: -6, max: 6}`"
             )
         ((name, options),) = data.items()
-        name, options = str(name).lower(), {} if options is None else options
+        name = str(name).lower()
+        options = {} if options is None else options
         if name in (own := ("between", "normality", "r2")):
             return {name: options}
         if not name.startswith("expect_"):
@@ -84,10 +85,5 @@ class CheckEntry(Section):
         if not isinstance(options, dict):
             raise ValueError(f"{name} takes its arguments as a mapping, such as {{column: id}}")
         arguments = {key: value for key, value in options.items() if key != "severity"}
-        return {
-            "expectation": {
-                "name": name,
-                "arguments": arguments,
-                "severity": options.get("severity"),
-            }
-        }
+        severity = options.get("severity")
+        return {"expectation": {"name": name, "arguments": arguments, "severity": severity}}

@@ -1,4 +1,4 @@
-"""From a file and overrides to a `Config`, with every problem reported at once."""
+"""Loads a `Config` from a file and overrides, and reports every problem at once."""
 
 import typing
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from ducknorm.errors import InputError, raise_all, suggest
 
 
 def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
-    """`key=value` pairs from the command line. The value is YAML."""
+    """Parse the command line's `key=value` pairs, whose values are YAML."""
     overrides = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
@@ -30,7 +30,7 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
 def load(
     path: str | Path, overrides: Mapping[str, Any] | None = None, flag: str = "--set"
 ) -> Config:
-    """An override's key may reach into a section, as `evaluate.folds` and `columns.age` do."""
+    """Load a YAML file. An override's key may reach into a section, as `evaluate.folds` does."""
     try:
         with open(path, "rb") as file:
             text = file.read(yaml_text.MAX_BYTES + 1)
@@ -62,20 +62,18 @@ def load_text(
         _override(written, key, value): flag.format(key=key)
         for key, value in (overrides or {}).items()
     }
-    origin, variables = Origin(label, lines if located else {}, overridden), Variables()
+    origin = Origin(label, lines if located else {}, overridden)
+    variables = Variables()
     expanded = variables.expand(written)
-    raise_all([
-        f"{origin.locate(*where)}: the environment variable {name} is not set. Export it first."
-        for where, name in variables.unset
-    ])  # fmt: skip
+    unset = "{}: the environment variable {} is not set. Export it first."
+    raise_all([unset.format(origin.locate(*where), name) for where, name in variables.unset])
     try:
         settings = Settings.model_validate(expanded)
-        problems = settings.conflicts()
+        problems = list(settings.conflicts())
     except ValidationError as invalid:
         problems = [(error["loc"], _explain(error)) for error in invalid.errors()]
-    raise_all(
-        [variables.hide(f"{origin.locate(*where)}: {problem}") for where, problem in problems]
-    )
+    messages = [f"{origin.locate(*where)}: {problem}" for where, problem in problems]
+    raise_all([variables.hide(message) for message in messages])
     return Config(settings, path, written, origin, variables)
 
 
@@ -104,10 +102,8 @@ def _explain(error: Mapping[str, Any]) -> str:
     if kind == "value_error":
         return str(error["ctx"]["error"])
     if kind == "model_type":
-        return (
-            f"expected a mapping with keys among {', '.join(_keys_at(error['loc']))}, not "
-            f"{error['input']!r}."
-        )
+        keys = ", ".join(_keys_at(error["loc"]))
+        return f"expected a mapping with keys among {keys}, not {error['input']!r}."
     return f"{error['msg'].replace('Input should be', 'expected')}, not {error['input']!r}."
 
 

@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 import zoneinfo
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -16,6 +17,7 @@ from pydantic import (
 
 from ducknorm.config.base import OneOrMany, Section, Word
 from ducknorm.config.checks import CheckEntry
+from ducknorm.config.yaml_text import Path
 from ducknorm.errors import suggest
 from ducknorm.transforms.evaluation.models import Model
 from ducknorm.transforms.recipe import OnInvalid, OutOfRange, Policy
@@ -27,14 +29,21 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 Method = Annotated[Spec, PlainValidator(Spec.parse), PlainSerializer(Spec.written)]
 
 
-def _table_or_mapping(value: Any) -> Any:
-    return value if isinstance(value, dict) else {"table": value}
+def _or_table_name(section: type[Section]) -> BeforeValidator:
+    """Let a bare name stand for `{table: name}`."""
+    return BeforeValidator(
+        lambda value: value if isinstance(value, dict) else {"table": value},
+        json_schema_input_type=str | section,
+    )
 
 
 def _seconds(value: Any) -> Any:
     if match := re.fullmatch(r"([\d.]+) *([smhd])[a-z]*", str(value).strip().lower()):
         return float(match[1]) * _SECONDS[match[2]]
     return value
+
+
+Interval = Annotated[dt.timedelta, BeforeValidator(_seconds, json_schema_input_type=float | str)]
 
 
 def _name(value: str) -> str:
@@ -93,10 +102,7 @@ class Evaluate(Section):
 
 class Schedule(Section):
     cron: str | None = None
-    interval: (
-        Annotated[dt.timedelta, BeforeValidator(_seconds, json_schema_input_type=float | str)]
-        | None
-    ) = None
+    interval: Interval | None = None
     """Seconds, or a number with a unit: 90s, 15m, 6h, 1d."""
     timezone: str = "UTC"
 
@@ -109,9 +115,8 @@ class Schedule(Section):
         if self.interval is not None and self.interval.total_seconds() < 1:
             raise ValueError("interval must be at least a second")
         if self.timezone not in (zones := zoneinfo.available_timezones() | {"UTC"}):
-            raise ValueError(
-                f"unknown timezone {self.timezone!r}. {suggest(self.timezone, sorted(zones))}"
-            )
+            hint = suggest(self.timezone, sorted(zones))
+            raise ValueError(f"unknown timezone {self.timezone!r}. {hint}")
         try:
             if self.cron is not None and not self.cron.startswith("@"):
                 CronSim(self.cron, dt.datetime.now())
@@ -127,22 +132,13 @@ class Settings(Section):
 
     database: str | None = None
     """A DuckDB file. Paths are relative to the YAML file."""
-    source: Annotated[
-        SourceSettings,
-        BeforeValidator(_table_or_mapping, json_schema_input_type=str | SourceSettings),
-    ]
+    source: Annotated[SourceSettings, _or_table_name(SourceSettings)]
     """A table or view, {query: SELECT ...}, or {file: path}."""
     target: str | None = None
     """The column that R² is computed for. It is never changed."""
     name: Annotated[str, AfterValidator(_name)] | None = None
     """Of the experiment, model and deployment. The default is the YAML file's stem."""
-    output: (
-        Annotated[
-            OutputSettings,
-            BeforeValidator(_table_or_mapping, json_schema_input_type=str | OutputSettings),
-        ]
-        | None
-    ) = None
+    output: Annotated[OutputSettings, _or_table_name(OutputSettings)] | None = None
     """A table, or {file: out.parquet}. The default is <table>_normalized."""
     normalize: Method = Field("auto", validate_default=True)
     """The method for every numeric column that is not named under columns or keep."""
@@ -183,42 +179,30 @@ class Settings(Section):
     def target_spec(self) -> Spec | None:
         return None if self.normalize_target.label == "none" else self.normalize_target
 
-    def conflicts(self) -> list[tuple[tuple[str | int, ...], str]]:
-        """Settings that are each valid, but not together: where, and what is wrong."""
-        specs = [self.normalize, *self.columns.values()]
-        needs_database = self.source.table or (self.output and self.output.table)
-        parquet = self.source.file and self.output and self.output.file
-        scored: list[tuple[str | int, ...]] = [
-            ("checks", i) for i, entry in enumerate(self.checks) if entry.r2
-        ]
-        scored += [("normalize_target",)] if self.target_spec else []
-        scored += [("normalize",)] if any(spec.planner == "monotone" for spec in specs) else []
-        rules: list[tuple[Any, tuple[str | int, ...], str]] = [
-            (
-                needs_database and not self.database,
-                ("source",) if self.source.table else ("output",),
-                "a table needs a database. Add `database: warehouse.duckdb`, or use {file: path}.",
-            ),
-            (
-                not self.source.table and not self.output,
-                ("source",),
-                "a query or file source needs an output. Add `output: {file: out.parquet}` or a "
-                "table.",
-            ),
-            (
-                self.normalize_target.planner == "monotone",
-                ("normalize_target",),
-                "monotone is for features. Use auto or a plain method.",
-            ),
-            (
-                self.dask and not parquet,
-                ("dask",),
+    def conflicts(self) -> Iterator[tuple[Path, str]]:
+        """The place and message of each setting that is valid alone, but not with the others."""
+        source, output = self.source, self.output
+        if not self.database and (source.table or (output and output.table)):
+            remedy = "Add `database: warehouse.duckdb`, or use {file: path}."
+            yield ("source" if source.table else "output",), f"a table needs a database. {remedy}"
+        if not source.table and not output:
+            remedy = "Add `output: {file: out.parquet}` or a table."
+            yield ("source",), f"a query or file source needs an output. {remedy}"
+        if self.normalize_target.planner == "monotone":
+            yield ("normalize_target",), "monotone is for features. Use auto or a plain method."
+        if self.dask and not (source.file and output and output.file):
+            message = (
                 "Dask workers cannot share a DuckDB database. Use Parquet files that every worker "
-                "can reach, as both `source: {file: ...}` and `output: {file: ...}`.",
-            ),
-            *(
-                (not self.target, path, "this needs a target. Add `target: <column>`.")
-                for path in scored
-            ),
-        ]
-        return [(path, message) for broken, path, message in rules if broken]
+                "can reach, as both `source: {file: ...}` and `output: {file: ...}`."
+            )
+            yield ("dask",), message
+        if not self.target:
+            for path in self._needing_a_target():
+                yield path, "this needs a target. Add `target: <column>`."
+
+    def _needing_a_target(self) -> Iterator[Path]:
+        yield from (("checks", i) for i, entry in enumerate(self.checks) if entry.r2)
+        if self.target_spec:
+            yield ("normalize_target",)
+        if any(spec.planner == "monotone" for spec in (self.normalize, *self.columns.values())):
+            yield ("normalize",)

@@ -1,4 +1,4 @@
-"""`${VAR}`: expanded for the run, and put back wherever text is shown or stored."""
+"""Expands `${VAR}` for a run, and hides its value wherever text is shown or stored."""
 
 import os
 import re
@@ -27,6 +27,11 @@ def without_password(text: str) -> str:
     return _URL_PASSWORD.sub(r"\1***@", text)
 
 
+def _pattern(value: str) -> str:
+    as_a_word = rf"(?<![^\W_])(?<!\d[.,]){re.escape(value)}(?![^\W_]|[.,]\d)"
+    return re.escape(value) if len(value) >= _SHORT else as_a_word
+
+
 @dataclass
 class Variables:
     used: dict[str, str] = field(default_factory=dict, repr=False)
@@ -48,12 +53,7 @@ class Variables:
             for form in (value, repr(value)[1:-1])
             if form.strip()
         }
-        patterns = [
-            re.escape(form)
-            if len(form) >= _SHORT
-            else rf"(?<![^\W_])(?<!\d[.,]){re.escape(form)}(?![^\W_]|[.,]\d)"
-            for form in sorted(forms, key=len, reverse=True)
-        ]
+        patterns = [_pattern(form) for form in sorted(forms, key=len, reverse=True)]
         if patterns:
             text = re.sub("|".join(patterns), lambda match: f"${{{forms[match[0]]}}}", text)
         return without_password(text)

@@ -27,7 +27,7 @@ _HINTS = {
 
 
 def parse(text: bytes | str, place: str) -> tuple[Any, dict[Path, int]]:
-    """The data, and the line of every key and list item."""
+    """Return the data, and the line of every key and list item."""
     if len(text) > MAX_BYTES:
         raise InputError(
             f"{place} is over the limit of {MAX_BYTES >> 20} MB for a config. Use globs to shorten "
@@ -43,17 +43,14 @@ def parse(text: bytes | str, place: str) -> tuple[Any, dict[Path, int]]:
     except MarkedYAMLError as error:
         if "depth" in str(error.problem):
             raise InputError(too_deep) from None
-        hint = next(
-            (hint for sign, hint in _HINTS.items() if sign in str(error.problem)),
-            "Check its brackets, quotes and indentation.",
-        )
+        hints = (hint for sign, hint in _HINTS.items() if sign in str(error.problem))
+        hint = next(hints, "Check its brackets, quotes and indentation.")
         line = (error.problem_mark or error.context_mark).line + 1
         problem = str(error.problem).partition(" with value")[0]
         raise InputError(f"{place}:{line}: this is not valid YAML: {problem}. {hint}") from None
     except (YAMLError, ValueError) as error:
-        raise InputError(
-            f"{place} is not YAML text ({str(error).splitlines()[0]}). Save it as UTF-8."
-        ) from None
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{place} is not YAML text ({cause}). Save it as UTF-8.") from None
     lines: dict[Path, int] = {}
     budget = iter(range(MAX_VALUES))
 
@@ -66,16 +63,16 @@ def parse(text: bytes | str, place: str) -> tuple[Any, dict[Path, int]]:
                 "aliases."
             )
         if not isinstance(node, dict | list):
-            return next(
-                (kind(node) for kind in (bool, int, float, str) if isinstance(node, kind)), node
-            )
+            kinds = [kind for kind in (bool, int, float, str) if isinstance(node, kind)]
+            return kinds[0](node) if kinds else node
         keys = list(node) if isinstance(node, dict) else range(len(node))
         names = [str(key) for key in keys] if isinstance(node, dict) else keys
         places = getattr(getattr(node, "lc", None), "data", None) or {}
-        lines.update(
-            {(*path, n): places[k][0] + 1 for k, n in zip(keys, names, strict=True) if k in places}
-        )
-        values = [plain(node[key], (*path, name)) for key, name in zip(keys, names, strict=True)]
+        values = []
+        for key, name in zip(keys, names, strict=True):
+            if key in places:
+                lines[*path, name] = places[key][0] + 1
+            values.append(plain(node[key], (*path, name)))
         return dict(zip(names, values, strict=True)) if isinstance(node, dict) else values
 
     return plain(document, ()), lines
@@ -83,7 +80,9 @@ def parse(text: bytes | str, place: str) -> tuple[Any, dict[Path, int]]:
 
 def dump(data: Any) -> str:
     yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.width, yaml.allow_unicode = False, 4096, True
+    yaml.default_flow_style = False
+    yaml.width = 4096
+    yaml.allow_unicode = True
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.representer.ignore_aliases = lambda _: True
     yaml.dump(data, stream)

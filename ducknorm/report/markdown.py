@@ -1,5 +1,6 @@
 """The summary for Prefect's artifact and MLflow's run description."""
 
+import html
 import re
 
 from ducknorm.result import Summary, checks_line, failed_checks, headline, shape_change
@@ -9,10 +10,8 @@ _MOST_CHARACTERS = 7_500  # MLflow's tags hold 8,000
 
 
 def escaped(text: object) -> str:
-    """Users' text stays text."""
-    plain = (
-        " ".join(str(text).split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    )
+    """The text on one line, with everything that Markdown or HTML would interpret escaped."""
+    plain = html.escape(" ".join(str(text).split()), quote=False)
     return re.sub(r"([\\`*_\[\]~])", r"\\\1", plain).replace("|", "&#124;")
 
 
@@ -21,10 +20,8 @@ def markdown(summary: Summary) -> str:
     if r2 := summary["r2"]:
         lines += [f"{r2['verdict']} ({escaped(r2['basis'])})", ""]
     lines += [checks_line(summary), ""]
-    lines += [
-        f"- {'**Failed:**' if check.blocks else 'Warning:'} {escaped(check)}"
-        for check in failed_checks(summary)[:_MOST_ROWS]
-    ]
+    for check in failed_checks(summary)[:_MOST_ROWS]:
+        lines.append(f"- {'**Failed:**' if check.blocks else 'Warning:'} {escaped(check)}")
     lines += [f"- {escaped(text)}" for text in (*summary["warnings"], *summary["notes"])]
     lines += ["", "| column | method | skew | why |", "|---|---|---|---|"]
     for column, facts in list(summary["columns"].items())[:_MOST_ROWS]:

@@ -48,16 +48,14 @@ def _template() -> jinja2.Template:
 
 
 def _plots(evidence: "Evidence", i: int, column: str) -> list[plots.Plot]:
-    before, after = (
-        side.sample[i][np.isfinite(side.sample[i])] for side in (evidence.before, evidence.after)
-    )
+    samples = evidence.before.sample[i], evidence.after.sample[i]
+    before, after = (values[np.isfinite(values)] for values in samples)
     if not len(before) or not len(after):
         return []
-    (block, series), inverse = evidence.fit.places[column], evidence.inverse
-    offset, target = (
-        evidence.fit.offsets.get(column, 0),
-        None if inverse else block.spec.promise.distribution,
-    )
+    block, series = evidence.fit.places[column]
+    inverse = evidence.inverse
+    offset = evidence.fit.offsets.get(column, 0)
+    target = None if inverse else block.spec.promise.distribution
     return [
         plots.histogram("before", "before", before, 0 if inverse else offset),
         plots.histogram("after", "after", after, offset if inverse else 0),

@@ -11,7 +11,8 @@ from ducknorm.transforms.kernels.jit import Floats
 
 WIDTH, HEIGHT = 240, 110
 _BINS = 40
-_POINTS = 60
+_POINTS = 60  # more would draw smoother lines, and make a wide table's page heavier
+_NORMAL = Distribution("norm", {})
 
 
 @dataclass(frozen=True)
@@ -25,36 +26,28 @@ class Plot:
 
 def histogram(title: str, style: str, values: Floats, offset: int = 0) -> Plot:
     low, high = values.min(), values.max()
-    counts = np.bincount(
-        np.minimum(_shares(values, low, high) * _BINS, _BINS - 1).astype(int), minlength=_BINS
-    )
+    bins = np.minimum(_shares(values, low, high) * _BINS, _BINS - 1).astype(int)
+    counts = np.bincount(bins, minlength=_BINS)
     # A bin that holds anything stays visible, since a lone outlier is what one looks for.
     tops = np.where(counts, HEIGHT - np.maximum(counts * HEIGHT // counts.max(), 2), HEIGHT)
-    path = (
-        f"M0 {HEIGHT}"
-        + "".join(f"V{top}h{WIDTH // _BINS}" for top in tops.tolist())
-        + f"V{HEIGHT}z"
-    )
+    bars = "".join(f"V{top}h{WIDTH // _BINS}" for top in tops.tolist())
+    path = f"M0 {HEIGHT}{bars}V{HEIGHT}z"
     return Plot(title, {style: path}, figure(low + offset), figure(high + offset))
 
 
 def qq(values: Floats, target: Distribution, standard: bool) -> Plot:
-    """Against the target's quantiles. Unless `standard`, the guide is the least-squares line."""
+    """A Q-Q plot against `target`. Unless `standard`, the guide is the least-squares line."""
     reach = -_NORMAL.ppf(np.array([0.5 / max(len(values), 2)]))[0]
-    ranks = np.unique(
-        np.minimum(
-            _NORMAL.cdf(np.linspace(-reach, reach, _POINTS)) * len(values), len(values) - 1
-        ).astype(int)
-    )
+    levels = _NORMAL.cdf(np.linspace(-reach, reach, _POINTS))
+    ranks = np.unique(np.minimum(levels * len(values), len(values) - 1).astype(int))
     expected, observed = target.ppf((ranks + 0.5) / len(values)), np.sort(values)[ranks]
     guide: np.ndarray = expected[[0, -1]]
     if not standard:
         observed = _shares(observed, observed[0], observed[-1])
-        guide = (
-            np.polyval(np.polyfit(expected, observed, 1), guide)
-            if len(ranks) > 1
-            else observed[[0, -1]]
-        )
+        if len(ranks) > 1:
+            guide = np.polyval(np.polyfit(expected, observed, 1), guide)
+        else:
+            guide = observed[[0, -1]]
     low, high = min(observed[0], guide[0]), max(observed[-1], guide[1])
     x = _shares(expected, expected[0], expected[-1])
     dots = "".join(f"M{point}h0" for point in _points(x, _shares(observed, low, high)))
@@ -79,17 +72,10 @@ def _shares(values: Floats, low: float, high: float) -> Floats:
 
 
 def _points(x: Floats, y: Floats) -> list[str]:
-    across, up = (
-        np.rint(3 + x * (WIDTH - 6)).astype(int),
-        np.rint(HEIGHT - 3 - y * (HEIGHT - 6)).astype(int),
-    )
-    return list(
-        dict.fromkeys(f"{a} {b}" for a, b in zip(across.tolist(), up.tolist(), strict=True))
-    )
+    across = np.rint(3 + x * (WIDTH - 6)).astype(int).tolist()
+    up = np.rint(HEIGHT - 3 - y * (HEIGHT - 6)).astype(int).tolist()
+    return list(dict.fromkeys(f"{a} {b}" for a, b in zip(across, up, strict=True)))
 
 
 def _line(x: Floats, y: Floats) -> str:
     return "M" + " ".join(_points(x, y))
-
-
-_NORMAL = Distribution("norm", {})

@@ -1,4 +1,4 @@
-"""Both ends of a supervised process.
+"""Child processes that end with their parent: starting one, and running as one.
 
 The child's standard input is a pipe that the parent never writes to. It closes when the parent
 asks, exits or is killed, and the child then stops itself.
@@ -17,8 +17,8 @@ from typing import Self
 
 from ducknorm.errors import DucknormError
 
-_START_TIMEOUT = 180
-_LOG_BYTES = 10 << 20
+_START_TIMEOUT = 180  # outlasts a cold start on a busy machine, yet reports a hung one
+_LOG_BYTES = 10 << 20  # a longer log is started again
 
 
 class Child:
@@ -32,9 +32,8 @@ class Child:
         fds: Sequence[int] = (),
     ) -> None:
         self.title, self.log = title, log
-        with open(
-            log, "wb" if log.exists() and log.stat().st_size > _LOG_BYTES else "ab"
-        ) as output:
+        is_full = log.exists() and log.stat().st_size > _LOG_BYTES
+        with open(log, "wb" if is_full else "ab") as output:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, *arguments],
                 stdin=subprocess.PIPE,
@@ -59,14 +58,12 @@ class Child:
 
     def failure(self) -> DucknormError:
         last = self.log.read_text(errors="replace").strip().splitlines()[-1:]
-        return DucknormError(
-            f"{self.title} stopped{f' with: {last[0][:300]}' if last else ''}. Its log is "
-            f"{self.log}."
-        )
+        cause = f" with: {last[0][:300]}" if last else ""
+        return DucknormError(f"{self.title} stopped{cause}. Its log is {self.log}.")
 
 
 class Server(Child):
-    """The port is bound here and handed over, so no other process can take it in between."""
+    """A child that serves HTTP, on a port bound by the parent so that nothing else can take it."""
 
     def __init__(
         self,
@@ -80,24 +77,15 @@ class Server(Child):
         with _listen(title, ports) as listener:
             self.port: int = listener.getsockname()[1]
             self.url = f"http://127.0.0.1:{self.port}"
-            super().__init__(
-                title,
-                module,
-                [str(listener.fileno()), *arguments],
-                environment,
-                log,
-                [listener.fileno()],
-            )
+            fd = listener.fileno()
+            super().__init__(title, module, [str(fd), *arguments], environment, log, [fd])
 
     def wait(self, path: str) -> None:
-        """The connection waits in the socket's queue until the server is ready to answer."""
-        with (
-            suppress(OSError),
-            socket.create_connection(("127.0.0.1", self.port), _START_TIMEOUT) as connection,
-        ):
-            connection.sendall(
-                f"GET {path} HTTP/1.0\r\nHost: 127.0.0.1:{self.port}\r\n\r\n".encode()
-            )
+        """Wait until `path` answers. The request sits in the socket's queue during start-up."""
+        address = ("127.0.0.1", self.port)
+        request = f"GET {path} HTTP/1.0\r\nHost: 127.0.0.1:{self.port}\r\n\r\n"
+        with suppress(OSError), socket.create_connection(address, _START_TIMEOUT) as connection:
+            connection.sendall(request.encode())
             if b" 200 " in connection.recv(64):
                 return
         with suppress(subprocess.TimeoutExpired):
@@ -106,7 +94,7 @@ class Server(Child):
 
 
 def _listen(title: str, ports: Sequence[int]) -> socket.socket:
-    """On the first port that is free. 0 stands for any."""
+    """Listen on the first port that is free. 0 stands for any."""
     for port in ports:
         with suppress(OSError):
             listener = socket.create_server(("127.0.0.1", port))

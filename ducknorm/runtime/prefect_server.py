@@ -10,21 +10,17 @@ from ducknorm.runtime.state import creating
 
 
 def _app(port: int) -> object:
-    os.environ["PREFECT_SERVER_CORS_ALLOWED_ORIGINS"] = (
-        f"http://127.0.0.1:{port},http://localhost:{port}"
-    )
-    os.environ["PREFECT_UI_URL"] = f"http://127.0.0.1:{port}"
+    url = f"http://127.0.0.1:{port}"
+    os.environ["PREFECT_SERVER_CORS_ALLOWED_ORIGINS"] = f"{url},http://localhost:{port}"
+    os.environ["PREFECT_UI_URL"] = url
     import prefect
     from prefect.server.api.server import create_app
 
     database = Path(sys.argv[2])
     migrated = database.with_name("migrated")
     with creating(database):
-        if (
-            not database.exists()
-            or not migrated.exists()
-            or migrated.read_text() != prefect.__version__
-        ):
+        is_current = migrated.exists() and migrated.read_text() == prefect.__version__
+        if not (database.exists() and is_current):
             asyncio.run(_migrate())
             migrated.write_text(prefect.__version__)
     return create_app(ephemeral=sys.argv[3] != "full")

@@ -11,16 +11,14 @@ PREFECT_PORT, MLFLOW_PORT = 4200, 5000
 
 
 def ports(asked: int | None, usual: int) -> list[int]:
-    """The one that was asked for, or else the usual one if it is free."""
+    """The ports to try: only the one asked for, or else the usual one and then any."""
     return [usual, 0] if asked is None else [asked]
 
 
 def start_prefect(state: State, full: bool = False, ports: Sequence[int] = (0,)) -> Server:
-    """A `full` server also has the UI and fires schedules. The other kind only records runs."""
+    """Start a Prefect server that records runs. A `full` one also has the UI and schedules."""
     database = state.make("prefect") / "prefect.db"
-    environment = {
-        key: value for key, value in os.environ.items() if not key.startswith("PREFECT_")
-    }
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
     environment |= PRIVATE | {
         "PREFECT_HOME": str(state.prefect_home),
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": sqlite_uri("sqlite+aiosqlite", database),
@@ -36,26 +34,16 @@ def start_prefect(state: State, full: bool = False, ports: Sequence[int] = (0,))
     }
     arguments = [str(database), "full" if full else "recording"]
     log = state.make("logs") / "prefect.log"
-    return Server(
-        "the Prefect server", "ducknorm.runtime.prefect_server", arguments, environment, log, ports
-    )
+    module = "ducknorm.runtime.prefect_server"
+    return Server("the Prefect server", module, arguments, environment, log, ports)
 
 
 def start_mlflow(state: State, ports: Sequence[int]) -> Server:
     log = state.make("logs") / "mlflow.log"
-    return Server(
-        "the MLflow UI",
-        "ducknorm.runtime.mlflow_server",
-        [str(state.folder)],
-        os.environ | PRIVATE,
-        log,
-        ports,
-    )
+    module = "ducknorm.runtime.mlflow_server"
+    return Server("the MLflow UI", module, [str(state.folder)], os.environ | PRIVATE, log, ports)
 
 
 def runs_link(server_url: str, experiment: str | None) -> str:
-    return (
-        f"{server_url.rstrip('/')}/#/experiments/{experiment}/runs?workflowType=machine_learning"
-        if experiment
-        else server_url
-    )
+    runs = f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+    return f"{server_url.rstrip('/')}/{runs}" if experiment else server_url

@@ -44,7 +44,7 @@ class State:
         return self.folder / "prefect"
 
     def make(self, *parts: str) -> Path:
-        """A folder inside the state folder, which only its owner can read."""
+        """Create and return a folder inside the state folder, which only its owner can read."""
         if not self.folder.is_dir():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.folder / ".gitignore").write_text("*\n")
@@ -53,7 +53,7 @@ class State:
         return path
 
     def prefect_password(self) -> str:
-        """As `user:password`, made on first use."""
+        """The local Prefect server's `user:password`, which is made on first use."""
         path = self.make("prefect") / "password"
         with FileLock(path.with_suffix(".lock")):
             if not path.exists() or not path.read_text().strip():

@@ -8,11 +8,8 @@ from ducknorm.transforms.sql.quoting import name, shown_name
 from ducknorm.warehouse.connection import Connection
 
 STAGING_PREFIX = "__ducknorm_staging_"
-_INTEGERS = {
-    sign + size
-    for sign in ("", "U")
-    for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
-}
+_SIGNED = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"}
+_INTEGERS = _SIGNED | {f"U{kind}" for kind in _SIGNED}
 
 
 @dataclass(frozen=True)
@@ -85,9 +82,8 @@ def declared_keys(connection: Connection, entry: Entry) -> frozenset[str]:
 def kind_of(column_type: str) -> Kind:
     if column_type.endswith("]"):
         return "other"
-    if column_type in _INTEGERS or (
-        column_type.startswith("DECIMAL") and column_type.endswith(",0)")
-    ):
+    is_whole_decimal = column_type.startswith("DECIMAL") and column_type.endswith(",0)")
+    if column_type in _INTEGERS or is_whole_decimal:
         return "integer"
     if column_type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
         return "number"

@@ -1,5 +1,7 @@
-"""CSV as people save it. DuckDB splits the rows into text; the header and types are then decided
-from all of it, so that no row is dropped and no late value is rounded."""
+"""Reads CSV files as text, and decides the header and types from all of it.
+
+That way no row is dropped, and no late value is rounded.
+"""
 
 import re
 from collections import Counter
@@ -41,13 +43,11 @@ def read(
         with blaming(str(path), _REMEDY):
             file = _File(warehouse, path, options, warehouse.scratch_table(f"text_{i}"))
         own = {column.lower(): column for column in file.columns}
-        if (
-            i
-            and not options.get("union_by_name")
-            and (differing := sorted(own.keys() ^ columns.keys()))
-        ):
+        differing = sorted(own.keys() ^ columns.keys())
+        if i and differing and not options.get("union_by_name"):
             raise differing_columns(path, paths[0], differing)
-        columns, semicolons = own | columns if i else own, semicolons or file.delim == ";"
+        columns = own | columns
+        semicolons = semicolons or file.delim == ";"
         selects.append(file.select())
     label = paths[0].name if len(paths) == 1 else f"{paths[0].name} and the files after it"
     relation = f"({' UNION ALL BY NAME '.join(selects)})"
@@ -68,14 +68,13 @@ def with_mixed_json_typed(
     label: str,
     as_text: Callable[[str, str], bool],
 ) -> str:
-    """A JSON field with numbers in some lines and "NA" in others is typed as CSV's text is."""
+    """Type the JSON fields that mix numbers with text such as "NA", as CSV columns are typed."""
     if not mixed:
         return relation
     texts = ", ".join(f"{name(column)} ->> '$' AS {name(column)}" for column in mixed)
     unquoted = f"(SELECT * REPLACE ({texts}) FROM {relation})"
-    return TextTypes(warehouse, unquoted, label, {"decimal_separator": "."}, False).typed(
-        mixed, as_text
-    )
+    types = TextTypes(warehouse, unquoted, label, {"decimal_separator": "."}, False)
+    return types.typed(mixed, as_text)
 
 
 class _File:
@@ -84,35 +83,22 @@ class _File:
     def __init__(
         self, warehouse: Warehouse, path: Path, options: Mapping[str, Any], table: str
     ) -> None:
-        self.path, self.options, self.table, self.connection = (
-            path,
-            options,
-            table,
-            warehouse.connection,
-        )
+        self.path = path
+        self.options = options
+        self.table = table
+        self.connection = warehouse.connection
         if not path.stat().st_size:
             raise InputError(f"{path} is empty. It needs a header and at least one row.")
-        dialect = {"quote": '"', "skip": 0, "comment": ""} | {
-            key: options[key] for key in _DIALECT if key in options
-        }
-        raw = {
-            "escape": dialect["quote"],
-            **dialect,
-            "header": False,
-            "null_padding": True,
-            "parallel": False,
-        }
+        dialect = {"quote": '"', "skip": 0, "comment": ""}
+        dialect |= {key: options[key] for key in _DIALECT if key in options}
+        raw = {"escape": dialect["quote"], **dialect}
+        raw |= {"header": False, "null_padding": True, "parallel": False}
         self.delim, width = self._separator(raw)
         self.cells = [f"c{i}" for i in range(width)]
-        raw |= {
-            "delim": self.delim,
-            "auto_detect": False,
-            "nullstr": "\x01",
-            "columns": dict.fromkeys(self.cells, "VARCHAR"),
-        }
-        self.connection.execute(
-            f"CREATE TABLE {table} AS FROM read_csv({file_literal(path)}{options_sql(raw)})"
-        )
+        columns = dict.fromkeys(self.cells, "VARCHAR")
+        raw |= {"delim": self.delim, "auto_detect": False, "nullstr": "\x01", "columns": columns}
+        reader = f"read_csv({file_literal(path)}{options_sql(raw)})"
+        self.connection.execute(f"CREATE TABLE {table} AS FROM {reader}")
         self.filled = " OR ".join(f"trim({cell}) <> ''" for cell in self.cells)
         self.first_row, self.columns = self._header()
         self._require_whole_rows()
@@ -124,17 +110,12 @@ class _File:
         )
 
     def _separator(self, raw: Mapping[str, Any]) -> tuple[str, int]:
-        """The one that cuts the most lines into equally many cells, and the most cells in a line.
+        """The separator that cuts most lines into equally many cells, and the most in a line.
 
         DuckDB's sniffer takes a file with a title and a blank line for a single column.
         """
-        whole = {
-            "delim": "\x01",
-            "quote": "",
-            "escape": "",
-            "auto_detect": False,
-            "columns": {"line": "VARCHAR"},
-        }
+        unsplit = {"delim": "\x01", "quote": "", "escape": ""}
+        whole = {**unsplit, "auto_detect": False, "columns": {"line": "VARCHAR"}}
         reader = f"read_csv({file_literal(self.path)}{options_sql({**raw, **whole})})"
         start = self.connection.execute(
             f"SELECT string_agg(line, chr(10)) FROM (FROM {reader} LIMIT {2 * _SEARCHED_ROWS})"
@@ -200,16 +181,15 @@ class _File:
             f"SELECT rowid, * FROM {self.table} WHERE rowid >= {self.first_row} AND {last} IS NULL "
             f"AND ({self.filled}) LIMIT 1"
         )
-        if not self.options.get("null_padding") and (
-            short := self.connection.execute(query).fetchall()
-        ):
-            cells = [cell for cell in short[0][1:] if cell is not None]
+        if self.options.get("null_padding"):
+            return
+        for rowid, *row in self.connection.execute(query).fetchall():
+            cells = [cell for cell in row if cell is not None]
             raise InputError(
-                f"{self.path}: data row {short[0][0] - self.first_row + 1:,}, "
-                f"{self.delim.join(cells)[:80]!r}, has "
-                f"{len(cells)} of the {len(self.columns)} columns. Remove it if it is a footer, or "
-                "set "
-                "options: {null_padding: true} to fill short rows with NULL."
+                f"{self.path}: data row {rowid - self.first_row + 1:,}, "
+                f"{self.delim.join(cells)[:80]!r}, has {len(cells)} of the {len(self.columns)} "
+                "columns. Remove it if it is a footer, or set options: {null_padding: true} to "
+                "fill short rows with NULL."
             )
 
 

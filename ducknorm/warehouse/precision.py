@@ -1,5 +1,4 @@
-"""Making sure that the columns to normalize can be read as float64 without changing their
-meaning."""
+"""Checks that columns can be read as float64 without changing their meaning."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ _WIDE = ("BIGINT", "UBIGINT", "HUGEINT", "UHUGEINT", "DECIMAL")
 
 @dataclass(frozen=True)
 class Extent:
-    """Of a column whose values may have more digits than float64 keeps."""
+    """The spread of a column whose values may have more digits than float64 keeps."""
 
     offset: int
     """What to subtract, if the method allows it."""
@@ -38,10 +37,8 @@ def extents(
         present = f"nullif(trim({name(column)}::VARCHAR), '')"
         bad = f"{present} IS NOT NULL AND TRY_CAST({present} AS DOUBLE) IS NULL"
         whole = f"bool_and(regexp_full_match({present}, '[+-]?\\d{{1,38}}'))"
-        query = (
-            f"SELECT count(*) FILTER ({bad}), min({present}) FILTER ({bad}), {whole} FROM "
-            f"{relation}"
-        )
+        measures = f"count(*) FILTER ({bad}), min({present}) FILTER ({bad}), {whole}"
+        query = f"SELECT {measures} FROM {relation}"
         count, example, all_whole = connection.execute(query).fetchall()[0]
         if count:
             problems.append(not_numbers_message(column, count, example))
@@ -50,16 +47,12 @@ def extents(
     raise_all(problems)
     if not exact:
         return {}
-    ends = connection.execute(
-        f"SELECT {', '.join(f'min({x}), max({x})' for x in exact.values())} FROM {relation}"
-    ).fetchall()[0]
+    measures = ", ".join(f"min({value}), max({value})" for value in exact.values())
+    ends = connection.execute(f"SELECT {measures} FROM {relation}").fetchall()[0]
     found = {}
     for column, low, high in zip(exact, ends[::2], ends[1::2], strict=True):
-        places = (
-            int(types[column].rstrip(")").rpartition(",")[2])
-            if types[column].startswith("DECIMAL")
-            else 0
-        )
+        kind = types[column]
+        places = int(kind.rstrip(")").rpartition(",")[2]) if kind.startswith("DECIMAL") else 0
         scale = 2 * 10**places if places else 1
         if low is not None and max(-low, high) * scale > EXACT:
             offset = 0 if places else offset_for(low, high)
@@ -74,9 +67,8 @@ def require_distinct(
     merged = []
     for column, reader in readers.items():
         exact = f"TRY_CAST({name(column)} AS HUGEINT)" if column in texts else name(column)
-        query = (
-            f"SELECT 1 FROM {relation} GROUP BY {reader} HAVING min({exact}) < max({exact}) LIMIT 1"
-        )
+        differ = f"min({exact}) < max({exact})"
+        query = f"SELECT 1 FROM {relation} GROUP BY {reader} HAVING {differ} LIMIT 1"
         merged += [merged_message(column)] if connection.execute(query).fetchall() else []
     raise_all(merged)
 
@@ -86,9 +78,7 @@ def numeric_texts(connection: Connection, relation: str, texts: Sequence[str]) -
     if not texts:
         return []
     pattern = text(NUMBER_PATTERN)
-    tests = ", ".join(
-        f"bool_and(regexp_matches(nullif({name(column)}::VARCHAR, ''), {pattern}))"
-        for column in texts
-    )
+    values = [f"nullif({name(column)}::VARCHAR, '')" for column in texts]
+    tests = ", ".join(f"bool_and(regexp_matches({value}, {pattern}))" for value in values)
     verdicts = connection.execute(f"SELECT {tests} FROM (FROM {relation} LIMIT 1000)").fetchall()[0]
     return [column for column, numeric in zip(texts, verdicts, strict=True) if numeric]

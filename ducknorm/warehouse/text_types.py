@@ -42,12 +42,10 @@ class TextTypes:
         self.warehouse, self.relation, self.label = warehouse, relation, label
         self.options, self.semicolons = options, semicolons
         marks = options.get("nullstr", [])
-        self.declared_missing = [
-            str(mark).lower() for mark in (marks if isinstance(marks, list) else [marks])
-        ]
-        self.mark = options.get("decimal_separator") or {",": ".", ".": ","}.get(
-            options.get("thousands", "")
-        )
+        marks = marks if isinstance(marks, list) else [marks]
+        self.declared_missing = [str(mark).lower() for mark in marks]
+        implied = {",": ".", ".": ","}.get(options.get("thousands", ""))
+        self.mark = options.get("decimal_separator") or implied
         if self.mark not in (None, ".", ","):
             raise InputError(
                 f"source.options: decimal_separator {self.mark!r} is not valid. "
@@ -69,11 +67,10 @@ class TextTypes:
         casts, problems = [], []
         for column, count in counts.items():
             try:
-                cast = (
-                    self._declared(column, declared[column])
-                    if column in declared
-                    else self._cast(column, count, proven)
-                )
+                if column in declared:
+                    cast = self._declared(column, declared[column])
+                else:
+                    cast = self._cast(column, count, proven)
             except InputError as error:
                 problems += [] if as_text(column, str(error)) else [str(error)]
                 cast = self._text(column)
@@ -82,12 +79,10 @@ class TextTypes:
         return f"(SELECT * REPLACE ({', '.join(casts)}) FROM {self.relation})"
 
     def _value(self, column: str) -> str:
-        """NA and its like are missing in a column of numbers. In text, NA may be Namibia."""
+        """SQL for the cell with NA and its like as NULL. Not for text, where NA may be Namibia."""
         marks = ", ".join(map(text, (*_MISSING, *self.declared_missing)))
-        return (
-            f"(CASE WHEN lower(trim({name(column)})) NOT IN ({marks}) THEN trim({name(column)}) "
-            "END)"
-        )
+        trimmed = f"trim({name(column)})"
+        return f"(CASE WHEN lower({trimmed}) NOT IN ({marks}) THEN {trimmed} END)"
 
     def _text(self, column: str) -> str:
         marks = ", ".join(map(text, ("", *self.declared_missing)))
@@ -131,13 +126,11 @@ class TextTypes:
                 return f"CAST({value} AS {kind})"
         if readings := [mark for mark in self._readings(count) if self.mark in (None, mark)]:
             return f"CAST({self._plain(value, self._decide(column, readings, proven))} AS DOUBLE)"
-        if (form := self.options.get("dateformat")) and self._all_cast(
-            value, f"try_strptime({{}}, {text(form)})"
-        ):
+        form = self.options.get("dateformat")
+        if form and self._all_cast(value, f"try_strptime({{}}, {text(form)})"):
             return f"strptime({value}, {text(form)})"
-        if max(count["."], count[","], count["numeric"]) > total / 2 and not self._is_dotted_date(
-            value
-        ):
+        looks_numeric = max(count["."], count[","], count["numeric"]) > total / 2
+        if looks_numeric and not self._is_dotted_date(value):
             raise InputError(self._not_numbers(column, count))
         return self._text(column)
 
@@ -151,15 +144,14 @@ class TextTypes:
         return f"CAST({value} AS {checked})"
 
     def _decide(self, column: str, readings: list[str], proven: set[str]) -> str:
-        """1,234 can be read two ways. The file's other columns may settle which."""
+        """The column's decimal mark. Where 1,234 reads two ways, other columns may settle it."""
         if len(readings) == 1 or (len(proven) == 1 and (self.semicolons or proven == {"."})):
             return readings[0] if len(readings) == 1 else next(iter(proven))
         example = self._example(column, f"contains({self._value(column)}, ',')")
         if example is None and not self.semicolons:
             return "."
-        if (
-            example := example or self._example(column, f"contains({self._value(column)}, '.')")
-        ) is None:
+        example = example or self._example(column, f"contains({self._value(column)}, '.')")
+        if example is None:
             return "."
         raise InputError(
             f"{self.label}: in column {column!r}, {example!r} could be a decimal or a number of "
@@ -169,7 +161,7 @@ class TextTypes:
 
     @staticmethod
     def _plain(value: str, mark: str) -> str:
-        """Without thousands separators, and with a decimal point."""
+        """SQL for the number without thousands separators, and with a decimal point."""
         dropped = ("," if mark == "." else ".") + "' \xa0\u202f"
         return f"translate({value}, {text(mark + dropped)}, '.')"
 

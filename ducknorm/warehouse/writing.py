@@ -23,7 +23,7 @@ class Shape:
     computed: Sequence[str]
     """The names of a batch's rows of values. One that the source lacks is added at the end."""
     offsets: Mapping[str, int]
-    """Added back exactly, for an inverse."""
+    """What an inverse adds back to each column, in exact arithmetic."""
 
     @property
     def columns(self) -> list[str]:
@@ -47,15 +47,12 @@ def write(
     batches: Iterator[tuple[Sequence[Floats], Mapping[str, pa.Array]]],
     sink: Sink,
 ) -> None:
-    carried, failures = list(shape.carried), list[BaseException]()
+    """Stream the batches to `sink`, and join on the columns that Arrow would change."""
+    carried = list(shape.carried)
+    failures: list[BaseException] = []
     streamed = {column: f"c{i}" for i, column in enumerate([*shape.computed, *carried])}
-    records = (
-        pa.record_batch(
-            [*map(pa.array, values), *(extras[column] for column in carried)],
-            list(streamed.values()),
-        )
-        for values, extras in batches
-    )
+    arrays = ([*map(pa.array, values), *(extras[c] for c in carried)] for values, extras in batches)
+    records = (pa.record_batch(each, list(streamed.values())) for each in arrays)
     first = next(records)
 
     def stream() -> Iterator[pa.RecordBatch]:
@@ -68,19 +65,15 @@ def write(
 
     selected = {column: f"new.{alias}" for column, alias in streamed.items()}
     for column in shape.computed:
-        selected[column] = restored(
-            f"nullif({selected[column]}, 'nan'::DOUBLE)", shape.offsets.get(column, 0)
-        )
+        value = f"nullif({selected[column]}, 'nan'::DOUBLE)"
+        selected[column] = restored(value, shape.offsets.get(column, 0))
     joined = [column for column in shape.types if column not in streamed]
     for column in joined:
         # DuckDB would write these to Parquet as DOUBLE.
         rounded = sink.path and shape.types[column] in ("HUGEINT", "UHUGEINT")
         selected[column] = f"old.{name(column)}{'::DECIMAL(38, 0)' if rounded else ''}"
-    join = (
-        f" POSITIONAL JOIN (SELECT {', '.join(map(name, joined))} FROM {part.relation}) AS old"
-        if joined
-        else ""
-    )
+    old = f"SELECT {', '.join(map(name, joined))} FROM {part.relation}"
+    join = f" POSITIONAL JOIN ({old}) AS old" if joined else ""
     columns = ", ".join(f"{selected[column]} AS {name(column)}" for column in shape.columns)
     with cursor(connection) as own:
         own.register(f"{PREFIX}stream", pa.RecordBatchReader.from_batches(first.schema, stream()))
