@@ -18,6 +18,7 @@ MODULES = {
     "copy": "runs",
     "scale": "runs",
     "interfaces": "runs",
+    "repeat": "runs",
     "first": "runs",
     "served": "served",
     "cluster": "cluster",

@@ -5,6 +5,7 @@ import statistics
 import duckdb
 
 from benchmarks.common import duration, features_query, full_run, measure, pipeline, ratio, table
+from ducknorm.engines.dask import WORKER_ENVIRONMENT
 
 DASK_ML = """
 import sys
@@ -23,6 +24,7 @@ with Client(sys.argv[1]):
 
 
 def cluster(folder, large):
+    import dask
     from distributed import LocalCluster
 
     rows = 20_000_000 if large else 2_000_000
@@ -35,6 +37,9 @@ def cluster(folder, large):
         "dashboard_address": "127.0.0.1:0",
         "worker_dashboard_address": "127.0.0.1:0",
     }
+    dask.config.set(
+        {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in WORKER_ENVIRONMENT.items()}
+    )
     with LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=40, **private) as local:
         files = {
             "database": None,

@@ -1,13 +1,17 @@
 """Whole commands: against the plain script, at scale, and on inputs of every shape."""
 
+import os
 import shutil
 import sqlite3
 import statistics
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import duckdb
+import psutil
 
+import ducknorm
 from benchmarks.common import (
     command,
     duration,
@@ -19,9 +23,11 @@ from benchmarks.common import (
     table,
     warehouse,
 )
+from ducknorm.runtime.servers import start_prefect
+from ducknorm.runtime.state import State
 
 PLAIN = Path(__file__).with_name("plain_script.py")
-DATA_TASKS = ("read", "fit", "transform", "validate", "publish")
+DATA_TASKS = ("profile rows", "fit or reuse", "transform", "validate", "publish")
 
 
 def whole(folder, large):
@@ -213,3 +219,22 @@ def first(folder, large):
         )
     )
     table("The first run after an install", ("", "first", "later"), rows)
+
+
+def repeat(folder, large):
+    """Memory of one process that calls `ducknorm.run` again and again."""
+    warehouse(folder, features_query(200_000, 10))
+    config, state, sizes = pipeline(folder), State(folder / ".ducknorm"), []
+    with start_prefect(state) as server:
+        server.wait("/api/health")
+        team = {
+            "PREFECT_API_URL": f"{server.url}/api",
+            "PREFECT_API_AUTH_STRING": state.prefect_password(),
+        }
+        with patch.dict(os.environ, team):
+            for _ in range(50):
+                ducknorm.run(config, force=True)
+                sizes.append(f"{psutil.Process().memory_info().rss / 1e6:,.0f} MB")
+    calls = (1, 10, 20, 30, 40, 50)
+    rows = [("resident memory", *(sizes[call - 1] for call in calls))]
+    table("`ducknorm.run` on 200,000 x 10, in one process", ("after call", *map(str, calls)), rows)

@@ -8,10 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ducknorm.flows.session import session
-from ducknorm.pipeline.asking import run_request
-from ducknorm.pipeline.request import Request
-from ducknorm.result import Summary
+from ducknorm.commands.run import run_request
+from ducknorm.flows.launch import launch
+from ducknorm.request import Request
+from ducknorm.result import ResultJson
 from ducknorm.runtime import environment
 
 
@@ -23,16 +23,15 @@ def run(
     publish: bool = False,
     rechoose: bool = False,
     force: bool = False,
-) -> Summary:
+) -> ResultJson:
     """Run a pipeline, and return the summary that `--json` prints.
 
     A run that fails its checks returns with the status `rejected`. Bad config or data raises
     `InputError`, and any other failure `DucknormError`. Inside a Prefect flow this is a subflow.
     """
     with environment.borrowed():
-        request = run_request(
-            Path(config), dict(overrides or {}), from_run, publish, rechoose, force
-        )
+        flags = {"publish": publish, "rechoose": rechoose, "force": force}
+        request = run_request(Path(config), dict(overrides or {}), from_run, **flags)
         try:
             get_running_loop()
         except RuntimeError:
@@ -41,6 +40,6 @@ def run(
             return thread.submit(contextvars.copy_context().run, _run, request).result()
 
 
-def _run(request: Request) -> Summary:
-    with session(request.config.state) as run_flow:
+def _run(request: Request) -> ResultJson:
+    with launch(request.config.state) as run_flow:
         return run_flow(request)

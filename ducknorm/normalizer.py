@@ -1,6 +1,7 @@
 """`TableNormalizer`: the pipeline's normalizers as a scikit-learn estimator."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -17,11 +18,22 @@ from ducknorm.transforms import serialize
 from ducknorm.transforms.describe import describe_all
 from ducknorm.transforms.evaluation.models import Model, named_model
 from ducknorm.transforms.evaluation.target import back_transform
-from ducknorm.transforms.fit_table import Learned, Settings, learn
+from ducknorm.transforms.fit_table import fit_table
+from ducknorm.transforms.fitter import fit_warnings
 from ducknorm.transforms.frames import Frame, NumpyFrame, as_frame
 from ducknorm.transforms.frames.apply import apply_to_frame, checked_apply, warn
+from ducknorm.transforms.frames.numbers import holds_numbers
+from ducknorm.transforms.frames.source import FrameSource
 from ducknorm.transforms.kernels.batch import Batch
-from ducknorm.transforms.recipe import OnInvalid, OutOfRange, Policy
+from ducknorm.transforms.recipe import (
+    FitOptions,
+    OnInvalid,
+    OutOfRange,
+    Policy,
+    make_recipe,
+    numeric_text_warning,
+    unclaimed_texts,
+)
 from ducknorm.transforms.spec import Spec
 from ducknorm.transforms.sql.export import relation_sql, to_sql
 from ducknorm.transforms.table_fit import TableFit
@@ -30,9 +42,29 @@ from ducknorm.transforms.table_fit import TableFit
 class TableNormalizer(TransformerMixin, BaseEstimator):
     """Normalizes the numeric columns of a pandas, Arrow, polars or NumPy table.
 
-    The parameters are the YAML's keys. `model` is `evaluate.model`, which `auto` chooses for, and
-    `fit_where` is SQL, or a function from the table to a mask of its rows.
+    Parameters
+    ----------
+    normalize : str, dict or list, default="auto"
+        The method for every numeric column that is not named under `columns` or `keep`.
+    columns : dict, optional
+        From a name or glob to a method, `{method: options}`, or a list of steps.
+    keep : str or list of str, optional
+        Names or globs of columns to pass through.
+    by : str or list of str, optional
+        Each group of these columns gets its own fit.
+    fit_where : str or callable, optional
+        The rows to learn from: a SQL condition, or a function from the table to a boolean mask.
+    normalize_target : str, dict or list, optional
+        The method that `transform_target` applies to `y`.
+    out_of_range : {"extend", "clip", "missing", "error"}, default="extend"
+        What happens to values outside the fitted range.
+    on_invalid : {"error", "missing"}, default="error"
+        What happens to infinities, and to values outside a method's domain.
+    model : {"ridge", "bayesian_ridge", "knn"}, default="ridge"
+        The model that `auto` chooses for.
 
+    Examples
+    --------
     >>> TableNormalizer("minmax").fit([[125_000], [925_000]]).transform([[300_000]])
     array([[0.21875]])
     """
@@ -66,14 +98,16 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        frame, learned = self._learn(X, y)
-        if learned.batch is None:
-            return apply_to_frame(self.fit_, frame)
-        values, _ = self.fit_.apply(learned.batch, self.fit_.columns, False, learned.owned, True)
-        return frame.with_columns(self.fit_.columns, values, {})
+        frame, source = self._learn(X, y)
+        fit = self.fit_
+        all_seen_and_valid = self.fit_where is None and self.on_invalid == "error"
+        if not all_seen_and_valid or fit.columns != list(source.recipe.specs):
+            return apply_to_frame(fit, frame)
+        values, _ = fit.apply(source.features, fit.columns, in_place=source.is_copy, trusted=True)
+        return frame.with_columns(fit.columns, values, {})
 
     def transform(self, X: Any) -> Any:
-        """A new table of the same kind. Columns are matched by name; others pass through."""
+        """Return a table of the same kind. Columns are matched by name; others pass through."""
         fit, frame = self._fitted, self._frame(X)
         as_fitted = frame.names == list(fit.inputs)
         if not as_fitted and _get_output_config("transform", self)["dense"] != "default":
@@ -85,12 +119,12 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         return apply_to_frame(self._fitted, self._frame(X), inverse=True)
 
     def transform_target(self, y: Any) -> np.ndarray:
-        """`y` under `normalize_target`."""
+        """Apply `normalize_target` to `y`."""
         names = [self._target_column]
         return checked_apply(self.fit_, Batch(inputs.vector(y, "y")[None]), names, False, False)[0]
 
     def inverse_target(self, predictions: Any, residuals: Any = None) -> np.ndarray:
-        """Predictions of the normalized target, in its original units and within its fitted range.
+        """Turn predictions of the normalized target into its units, within its fitted range.
 
         Pass your model's `residuals`, in normalized units, to estimate the mean by Duan's
         smearing. Without them the result estimates the median.
@@ -102,13 +136,13 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         return back_transform(chain, inputs.vector(predictions, "predictions"), errors)
 
     def summary(self) -> pd.DataFrame:
-        """What was learned: a row for each column, and for each group."""
+        """Return what was learned: a row for each column, and for each group."""
         return pd.DataFrame(describe_all(self._fitted))
 
     def to_sql(
         self, table: str, *, inverse: bool = False, columns: Sequence[str] | None = None
     ) -> str:
-        """A DuckDB query that normalizes `table`, or only some of its `columns`."""
+        """Return a DuckDB query that normalizes `table`, or only some of its `columns`."""
         return to_sql(self._fitted, relation_sql(table), inverse, columns)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -127,9 +161,8 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
             out_of_range=fit.policy.out_of_range,
             on_invalid=fit.policy.on_invalid,
         )
-        normalizer._adopt(
-            fit, named=list(fit.inputs) != NumpyFrame(np.empty((0, len(fit.inputs)))).names
-        )
+        positional = NumpyFrame(np.empty((0, len(fit.inputs)))).names
+        normalizer._adopt(fit, named=list(fit.inputs) != positional)
         return normalizer
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -158,25 +191,50 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         more = len(self.fit_.columns) - len(shown)
         return f"{text} <fitted {', '.join(shown)}{f', and {more:,} more' if more else ''}>"
 
-    def _learn(self, X: Any, y: Any) -> tuple[Frame, Learned]:
-        settings = self._settings()
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the fit as its JSON, which every later release opens."""
+        state = dict(super().__getstate__())
+        return state | {"fit_": serialize.dumps(self.fit_)} if "fit_" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fit = {"fit_": serialize.loads(state["fit_"], "the pickled fit")} if "fit_" in state else {}
+        super().__setstate__(state | fit)
+
+    def _learn(self, X: Any, y: Any) -> tuple[Frame, FrameSource]:
+        options = self._options()
         frame = as_frame(X) or inputs.array_frame(X, lone_column=y is None)
         if not frame.rows:
             raise InputError("X has no rows, and a fit needs at least one.")
-        target = inputs.target(y, frame) if y is not None and settings.uses_target else None
-        learned = learn(frame, settings, target, inputs.fit_rows(self.fit_where, X, frame))
-        self._adopt(learned.fit, named=not isinstance(frame, NumpyFrame))
-        warn(learned.warnings)
-        return frame, learned
+        kinds = frame.kinds()
+        target = inputs.target_values(y, frame) if y is not None and options.uses_target else None
+        if target is None:
+            recipe = make_recipe(options, kinds)
+            if need := recipe.needs_target():
+                raise InputError(f"{need} needs a numeric target: call fit(X, y).")
+        else:
+            name = inputs.target_name(y, frame)
+            recipe = make_recipe(replace(options, target=name), {**kinds, name: "number"})
+        source = FrameSource(
+            frame, kinds, recipe, target, inputs.fit_rows(self.fit_where, X, frame)
+        )
+        self._adopt(fit_table(source.recipe, source).fit, named=not isinstance(frame, NumpyFrame))
+        if "text" in kinds.values():
+            texts = unclaimed_texts(options, recipe, kinds)
+            warn(numeric_text_warning([c for c in texts if holds_numbers(frame.column(c))]))
+        if recipe.has_planners:
+            warn(source.samples().warnings)
+        warn(fit_warnings(self.fit_))
+        return frame, source
 
-    def _settings(self) -> Settings:
-        target = Spec.parse(self.normalize_target)
-        return Settings(
+    def _options(self) -> FitOptions:
+        target_spec = Spec.parse(self.normalize_target)
+        return FitOptions(
             normalize=Spec.parse(self.normalize),
             columns={str(name): Spec.parse(spec) for name, spec in (self.columns or {}).items()},
             keep=inputs.names(self.keep),
             by=inputs.names(self.by),
-            normalize_target=None if target.label == "none" else target,
+            target=None,
+            target_spec=None if target_spec.label == "none" else target_spec,
             policy=Policy(self.out_of_range, self.on_invalid),
             model=named_model(self.model, "model"),
         )

@@ -17,13 +17,11 @@ def names(value: Any) -> list[str]:
 
 
 def array_frame(data: Any, lone_column: bool, labels: list[str] | None = None) -> NumpyFrame:
-    """A 1-D array is one column, where that is the only way to read it."""
+    """Wrap an array or nested lists. With `lone_column`, a 1-D array is one column."""
     if np.ma.isMaskedArray(data):
         data = np.ma.filled(data.astype(float), np.nan)
-    plain = (
-        type(data) is np.ndarray and data.dtype.kind in "fiu" and data.size and data.ndim in (1, 2)
-    )
-    if not plain:
+    numeric = type(data) is np.ndarray and data.dtype.kind in "fiu"
+    if not (numeric and data.size and data.ndim in (1, 2)):
         data = check_array(data, ensure_2d=False, ensure_all_finite=False, ensure_min_samples=0)
         data = data.astype(float) if data.dtype.kind not in "fiu" else data
     if data.ndim == 1 and not lone_column:
@@ -37,7 +35,7 @@ def array_frame(data: Any, lone_column: bool, labels: list[str] | None = None) -
 
 
 def by_position(data: Any, frame: Frame | None, fitted: list[str]) -> Frame:
-    """Where the fit or the table has no names, columns correspond in order."""
+    """Match columns to the fit's in order, for when either side has no names."""
     if frame is None:
         return array_frame(data, len(fitted) == 1, fitted)
     _check_width(len(frame.names), fitted)
@@ -53,7 +51,7 @@ def _check_width(width: int, fitted: list[str]) -> None:
 
 
 def in_fitted_order(data: Any, frame: Frame, fitted: list[str]) -> Frame:
-    """Under `set_output`, scikit-learn labels the result's columns in the fitted order."""
+    """Reorder the columns as at fit, which is how `set_output` labels the result."""
     if set(frame.names) != set(fitted):
         differing = sorted(set(frame.names) ^ set(fitted))
         raise InputError(
@@ -73,8 +71,8 @@ def vector(data: Any, name: str) -> Floats:
     return np.array(frame.matrix(frame.names, {})[0][0])
 
 
-def target(y: Any, frame: Frame) -> tuple[str, Floats] | None:
-    """The name and values of y, unless it is not one column of numbers."""
+def target_values(y: Any, frame: Frame) -> Floats | None:
+    """Return y as floats, or None if it is not one column of numbers."""
     try:
         values = vector(y, "y")
     except (ValueError, TypeError):
@@ -82,19 +80,24 @@ def target(y: Any, frame: Frame) -> tuple[str, Floats] | None:
         return None
     if len(values) != frame.rows:
         raise InputError(f"X has {frame.rows:,} rows but y has {len(values):,}. They must match.")
+    return values
+
+
+def target_name(y: Any, frame: Frame) -> str:
+    """Return y's name, lengthened until no column of the frame has it."""
     name = getattr(y, "name", None)
     name = name if isinstance(name, str) and name else "y"
     while name in frame.index or f"{name}_normalized" in frame.index:
         name += "_"
-    return name, values
+    return name
 
 
 def fit_rows(condition: Any, data: Any, frame: Frame) -> Bools | None:
-    """The rows that `fit_where` picks."""
+    """Return a mask of the rows that `fit_where` picks."""
     if condition is None:
         return None
     if isinstance(condition, str):
-        from ducknorm.warehouse.connection import rows_where
+        from ducknorm.warehouse.conditions import rows_where
 
         mask = rows_where(pa.table({name: frame.column(name) for name in frame.names}), condition)
     else:

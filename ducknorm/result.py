@@ -1,14 +1,12 @@
 """What a run found, in a form that the terminal, the report and MLflow all read."""
 
-from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal
 
-if TYPE_CHECKING:
-    from ducknorm.transforms.evaluation.scores import Scores
-
-Status = Literal["published", "rejected", "trial", "unchanged"]
-Summary = dict[str, Any]
-"""The JSON form of an outcome: what `--json` prints and `ducknorm.run` returns."""
+Status = Literal["published", "rejected", "trial", "unchanged", "checked"]
+"""`checked` is only ever stored: the run had passed its checks, and had not yet published."""
+ResultJson = dict[str, Any]
+"""A `Result` as `--json` prints it and `ducknorm.run` returns it."""
 
 
 @dataclass(frozen=True)
@@ -27,40 +25,31 @@ class Check:
         return f"{self.name}{f' of {self.column}' if self.column else ''}: {self.detail}"
 
 
-@dataclass
-class Outcome:
+@dataclass(frozen=True)
+class Result:
+    status: Status
     name: str
-    status: Status = "trial"
-    rows: int = 0
-    source: str = ""
-    output: str = ""
-    run_id: str = ""
-    tracking_uri: str = ""
+    rows: int
+    source: str
+    output: str
+    run_id: str
+    tracking_uri: str
+    columns: dict[str, dict[str, Any]]
+    checks: list[Check]
+    warnings: list[str]
+    notes: list[str]
+    r2: dict[str, Any] | None
     model_uri: str | None = None
     report: str | None = None
-    scores: "Scores | None" = None
-    columns: dict[str, dict[str, Any]] = field(default_factory=dict)
-    checks: list[Check] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    def summary(self) -> Summary:
-        r2 = self.scores and self.scores.to_json()
-        plain = {key: value for key, value in vars(self).items() if key != "scores"}
-        return (
-            {"status": self.status}
-            | plain
-            | {"r2": r2, "checks": [asdict(check) for check in self.checks]}
-        )
 
 
-def failed_checks(summary: Summary) -> list[Check]:
-    """Those that block come first."""
+def failed_checks(summary: ResultJson) -> list[Check]:
+    """Return the checks that failed, with those that block first."""
     failed = [Check(**check) for check in summary["checks"] if not check["passed"]]
     return sorted(failed, key=lambda check: not check.blocks)
 
 
-def headline(summary: Summary) -> str:
+def headline(summary: ResultJson) -> str:
     rows, output = f"{summary['rows']:,} rows", summary["output"]
     return {
         "published": f"Published {rows} to {output}.",
@@ -72,7 +61,7 @@ def headline(summary: Summary) -> str:
     }[summary["status"]]
 
 
-def checks_line(summary: Summary) -> str:
+def checks_line(summary: ResultJson) -> str:
     failed = failed_checks(summary)
     blocking = sum(check.blocks for check in failed)
     counts = {
@@ -80,9 +69,8 @@ def checks_line(summary: Summary) -> str:
         "failed": blocking,
         "warned": len(failed) - blocking,
     }
-    return (
-        "Checks: " + ", ".join(f"{count:,} {word}" for word, count in counts.items() if count) + "."
-    )
+    shown = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+    return f"Checks: {shown}."
 
 
 def figure(value: float | None) -> str:
@@ -90,6 +78,6 @@ def figure(value: float | None) -> str:
 
 
 def shape_change(column: dict[str, Any], statistic: str) -> str:
-    """As in `3.27 → -0.15`."""
+    """Show a statistic before and after, as in `3.27 → -0.15`."""
     values = (column[side].get(statistic) for side in ("before", "after"))
     return " → ".join("–" if value is None else f"{round(value, 2) + 0:.2f}" for value in values)

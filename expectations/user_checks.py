@@ -12,7 +12,8 @@ from ducknorm.expectations.custom import ExpectColumnValuesToBeNormal
 from ducknorm.expectations.evidence import Evidence
 from ducknorm.expectations.gates import Fact, FactGate, SampleGate
 from ducknorm.expectations.statistics import SHAPE_TESTS
-from ducknorm.transforms.recipe import Kind, Names, target_output
+from ducknorm.transforms.names import Names
+from ducknorm.transforms.recipe import Kind, target_output
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Prefect flows. They only put the steps of `ducknorm.pipeline` in order."""
+"""Prefect flows. They put the functions of `ducknorm.steps` in order."""

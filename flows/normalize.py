@@ -1,108 +1,99 @@
-"""The flow behind `run` and `apply`."""
+"""The flow behind `run` and `apply`. Each step is the file of its name in `ducknorm/steps/`."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
-from prefect import flow, get_run_logger, task
-from prefect.artifacts import create_markdown_artifact
-from prefect.cache_policies import NO_CACHE
+from prefect import flow, get_run_logger, tags
 from prefect.runtime import flow_run
-from threadpoolctl import threadpool_limits
 
-from ducknorm.flows.cluster import dask_client
-from ducknorm.flows.housekeeping import artifact_key, close_abandoned
-from ducknorm.pipeline.faults import explained
-from ducknorm.pipeline.request import Request
-from ducknorm.pipeline.run import Run
-from ducknorm.report.markdown import markdown
-from ducknorm.result import Summary, failed_checks, headline
+from ducknorm.failures import explained
+from ducknorm.flows import prefect_api
+from ducknorm.flows.prefect_api import TaskRunner
+from ducknorm.request import Request
+from ducknorm.result import ResultJson, failed_checks, headline
+from ducknorm.steps.check_drift import check_drift
+from ducknorm.steps.choose_basis import Reuse, choose_basis
+from ducknorm.steps.close_record import close_record
+from ducknorm.steps.evaluate import evaluate
+from ducknorm.steps.find_published import find_published
+from ducknorm.steps.fit_or_reuse import fit_or_reuse
+from ducknorm.steps.is_unchanged import is_unchanged
+from ducknorm.steps.log_run import log_run
+from ducknorm.steps.log_unchanged import log_unchanged
+from ducknorm.steps.make_result import make_result
+from ducknorm.steps.open_source import open_source
+from ducknorm.steps.open_workspace import open_workspace
+from ducknorm.steps.profile_rows import profile_rows
+from ducknorm.steps.publish import publish
+from ducknorm.steps.resolve_checks import resolve_checks
+from ducknorm.steps.resolve_columns import resolve_columns
+from ducknorm.steps.start_record import start_record
+from ducknorm.steps.transform import transform
+from ducknorm.steps.validate import validate
 
-R = TypeVar("R")
+
+def normalize(request: Request) -> ResultJson:
+    """Run one pipeline. `task(step, ...)` calls the step as a Prefect task."""
+    task = TaskRunner(request.config)
+    with open_workspace(request) as workspace:
+        source = task(open_source, workspace.warehouse, request.config, workspace.dask_client)
+        published = find_published(workspace)
+        basis = choose_basis(workspace, published)
+        columns = resolve_columns(source, basis.frozen_fit, request.inverse)
+        checks = resolve_checks(request, source, columns)
+        profile = task(profile_rows, source, columns)
+        if published and is_unchanged(workspace, profile, published):
+            with start_record(workspace, profile, str(flow_run.id)) as record:
+                return task(log_unchanged, record, published)
+        if basis.reuse is Reuse.FIT_UNLESS_DRIFTED:
+            basis = task(check_drift, basis, profile)
+            if basis.frozen_fit:  # it is applied with its own groups and offsets
+                profile = task(profile_rows, source, resolve_columns(source, basis.frozen_fit))
+        fitted = task(fit_or_reuse, profile, basis)
+        evaluation = task(evaluate, profile, fitted)
+        with start_record(workspace, profile, str(flow_run.id)) as record:
+            staged = task(transform, workspace, profile, fitted.fit, record.id)
+            verdict = task(validate, profile, staged, fitted.fit, evaluation.scores, checks)
+            result = make_result(workspace, profile, fitted, evaluation, staged, verdict)
+            result = task(log_run, workspace, record, profile, fitted, verdict, result)
+            if verdict.passed and not request.trial:
+                result = task(publish, workspace, staged, result)
+        return task(close_record, workspace, record, verdict, result)
 
 
 class Rejected(Exception):
-    """Fails the flow run. The summary goes on to whoever started it."""
-
-    def __init__(self, summary: Summary) -> None:
-        super().__init__(
-            "; ".join(str(check) for check in failed_checks(summary)[:5] if check.blocks)
-        )
-        self.summary = summary
+    """Fails the flow run of a pipeline whose checks blocked it."""
 
 
-def _task(name: str, step: Callable[[Run], R]) -> Callable[[Run], R]:
-    @task(name=name, description=step.__doc__, cache_policy=NO_CACHE, persist_result=False)
-    def perform(run: Run) -> R:
-        with explained(run.config):
-            return step(run)
-
-    return perform
-
-
-open_source = _task("open source", Run.open)
-read = _task("read", Run.read)
-is_unchanged = _task("compare with published", Run.is_unchanged)
-record_unchanged = _task("log", Run.record_unchanged)
-fit = _task("fit", Run.fit)
-evaluate = _task("evaluate", Run.evaluate)
-transform = _task("transform", Run.transform)
-validate = _task("validate", Run.validate)
-log = _task("log", Run.log)
-publish = _task("publish", Run.publish)
+def normalize_and_report(request: Request) -> ResultJson:
+    """Run one pipeline inside a flow run, and show the result in Prefect."""
+    with explained(request.config):
+        prefect_api.close_abandoned()
+        result = normalize(request)
+    get_run_logger().info("%s", headline(result))
+    if not prefect_api.attach_summary(result):
+        result["warnings"].append("Prefect could not be reached to record this summary.")
+    return result
 
 
-def _steps(run: Run) -> Summary:
-    open_source(run)
-    read(run)
-    if is_unchanged(run):
-        return record_unchanged(run)
-    fit(run)
-    evaluate(run)
-    transform(run)
-    passed = validate(run)
-    log(run)
-    if passed and not run.request.trial:
-        publish(run)
-    return run.finish()
+def fail_if_rejected(result: ResultJson) -> None:
+    if blocking := [str(check) for check in failed_checks(result) if check.blocks]:
+        raise Rejected("; ".join(blocking[:5]))
 
 
-def perform(request: Request) -> Summary:
-    """The body of a flow run, whether a person or a schedule started it."""
-    config = request.config
-    with explained(config), ExitStack() as held:
-        close_abandoned()
-        held.enter_context(threadpool_limits(1))  # BLAS threads spin on the cores that ours need
-        run = held.enter_context(Run(request, held.enter_context(dask_client(config))))
-        run.tags["prefect.flow_run_id"] = str(flow_run.id)
-        summary = _steps(run)
-    get_run_logger().info("%s", headline(summary))
-    try:
-        create_markdown_artifact(markdown(summary), artifact_key(config.name), headline(summary))
-    except (
-        Exception
-    ):  # the work is done and recorded in MLflow; losing Prefect now must not hide that
-        summary["warnings"].append("Prefect could not be reached to record this summary.")
-    if summary["status"] == "rejected":
-        raise Rejected(summary)
-    return summary
+def run_flow(request: Request) -> ResultJson:
+    """Start a flow run here and now. Its parameters are only for Prefect's record."""
+    pipeline = request.config
+    results: list[ResultJson] = []
 
+    @flow(name=f"ducknorm-{request.command}", flow_run_name=pipeline.name, persist_result=False)
+    def started(config: str, overrides: dict[str, Any]) -> None:
+        results.append(normalize_and_report(request))
+        fail_if_rejected(results[0])
 
-def run_flow(request: Request) -> Summary:
-    """Run the flow here and now. Its parameters are only for the record."""
-    results: list[Summary] = []
-
-    @flow(
-        name=f"ducknorm-{request.command}", flow_run_name=request.config.name, persist_result=False
-    )
-    def normalize(config: str, overrides: dict[str, Any]) -> None:
-        results.append(perform(request))
-
-    try:
-        normalize(str(request.config.path), request.config.variables.hide_in(request.overrides))
-    except Rejected as rejected:
-        return rejected.summary
-    except Exception:
-        if not results:
-            raise
-    return results[0]
+    with explained(pipeline), tags("ducknorm", prefect_api.process_tag()):
+        try:
+            started(str(pipeline.path), pipeline.variables.hide_in(request.overrides))
+        except Exception:  # with a result, the run was rejected or lost Prefect at its very end
+            if not results:
+                raise
+    return results.pop()

@@ -161,6 +161,11 @@ def test_threads_forks_and_pickles_give_the_same_result():
         assert_array_equal(result, expected)
 
 
+def test_a_pickle_holds_the_json_fit_and_no_inner_class():
+    pickled = pickle.dumps(TableNormalizer("quantile", by="region").fit(houses()))
+    assert b'"format":"ducknorm-fit"' in pickled and b"ducknorm.transforms" not in pickled
+
+
 def by_deciles(summary, low=0.1):
     return Affine(summary.quantile(low), summary.quantile(1 - low) - summary.quantile(low))
 

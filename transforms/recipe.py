@@ -1,13 +1,14 @@
 """Which column gets which method. Selectors are resolved once, against the real columns."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from ducknorm.errors import InputError, listed, raise_all, suggest
+from ducknorm.transforms.evaluation.models import Model
+from ducknorm.transforms.names import Locate, Names
 from ducknorm.transforms.spec import Spec
 
 MAX_COLUMNS = 5_000
@@ -15,8 +16,8 @@ MAX_COLUMNS = 5_000
 Kind = Literal["number", "integer", "boolean", "text", "time", "other"]
 OutOfRange = Literal["extend", "clip", "missing", "error"]
 OnInvalid = Literal["error", "missing"]
-Locate = Callable[..., str]
-"""From the path of a setting, such as ("columns", "age"), to a place for an error message."""
+FoldScheme = Literal["random", "ordered", "grouped"]
+NUMERIC = ("number", "integer")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,27 @@ _OUT_OF_RANGE, _ON_INVALID = get_args(OutOfRange), get_args(OnInvalid)
 
 
 @dataclass(frozen=True)
+class FitOptions:
+    """What the user asked of a fit, in YAML or as `TableNormalizer`'s parameters."""
+
+    normalize: Spec
+    columns: Mapping[str, Spec]
+    keep: Sequence[str]
+    by: Sequence[str]
+    target: str | None
+    target_spec: Spec | None
+    policy: Policy
+    model: Model
+    order_by: str | None = None
+    group_by: str | None = None
+
+    @property
+    def uses_target(self) -> bool:
+        specs = [self.normalize, *self.columns.values()]
+        return self.target_spec is not None or any(spec.planner for spec in specs)
+
+
+@dataclass(frozen=True)
 class Recipe:
     """Everything that a fit needs besides the rows. Batches hold `names` in this order."""
 
@@ -43,10 +65,22 @@ class Recipe:
     target: str | None = None
     target_spec: Spec | None = None
     policy: Policy = field(default_factory=Policy)
+    model: Model = "ridge"
+    """What `auto` chooses for."""
+    fold_scheme: FoldScheme = "random"
+    fold_key: str | None = None
+    """The column that orders or groups the folds."""
 
     @property
     def names(self) -> list[str]:
         return [*self.specs, self.target] if self.target is not None else list(self.specs)
+
+    @property
+    def outputs(self) -> list[str]:
+        """Like `names`, but with a target that gets a normalized copy under the copy's name."""
+        if self.target is None or self.target_spec is None:
+            return self.names
+        return [*self.specs, target_output(self.target)]
 
     @cached_property
     def positions(self) -> dict[Spec, list[int]]:
@@ -64,18 +98,19 @@ class Recipe:
         return any(spec and spec.planner for spec in (*self.positions, self.target_spec))
 
     def needs_target(self) -> str | None:
-        """The setting, if any, that cannot work without a target."""
+        """Return the setting, if any, that cannot work without a target."""
         if self.target_spec is not None:
             return "normalize_target"
         return "monotone" if any(spec.planner == "monotone" for spec in self.positions) else None
 
 
-def shifted(recipe: Recipe, offsets: Mapping[str, int]) -> tuple[Recipe, dict[str, int]]:
-    """The offsets that would not change their column's result.
+def with_offsets(recipe: Recipe, offsets: Mapping[str, int]) -> tuple[Recipe, dict[str, int]]:
+    """Return the recipe for columns of huge integers, and the offsets that it can subtract.
 
-    `auto` makes such a column `zscore`.
+    An offset is used only where it does not change the result, so `auto` is held to `zscore`.
     """
-    specs, used = dict(recipe.specs), {}
+    specs = dict(recipe.specs)
+    used = {}
     for name, offset in offsets.items():
         if offset and specs[name].planner:
             specs[name] = Spec.parse({specs[name].planner: {"candidates": ["zscore"]}})
@@ -88,104 +123,124 @@ def target_output(target: str) -> str:
     return f"{target}_normalized"
 
 
-class Names:
-    """Finds columns as DuckDB does, ignoring case, and collects what it could not find."""
-
-    def __init__(self, names: Iterable[str], locate: Locate | None = None) -> None:
-        self.names = names if isinstance(names, dict) else dict.fromkeys(names)
-        self.locate: Locate = locate or (lambda *path: str(path[0]))
-        self.problems: list[str] = []
-        self._folded: dict[str, str] = {}
-
-    def find(self, name: str) -> str | None:
-        if name in self.names:
-            return name
-        self._folded = self._folded or {known.lower(): known for known in reversed(self.names)}
-        return self._folded.get(name.lower())
-
-    def complain(self, path: Sequence[Any], problem: str) -> None:
-        self.problems.append(f"{self.locate(*path)}: {problem}")
-
-    def one(self, name: str, *path: Any) -> str | None:
-        if (found := self.find(name)) is None:
-            self.complain(path, f"there is no column {name!r}. {suggest(name, self.names)}")
-        return found
-
-    def select(self, selector: str, *path: Any) -> list[str]:
-        """The column of this name, or else those that it matches as a glob."""
-        if self.find(selector) is not None or not any(symbol in selector for symbol in "*?["):
-            return [found] if (found := self.one(selector, *path)) is not None else []
-        matches = [name for name in self.names if fnmatchcase(name.lower(), selector.lower())]
-        if not matches:
-            self.complain(path, f"{selector!r} matches no column. {suggest(selector, self.names)}")
-        return matches
-
-
 def is_identifier(name: str, kind: Kind) -> bool:
     return kind == "integer" and (name.lower() == "id" or name.lower().endswith("_id"))
 
 
-def assign_methods(
-    names: Names,
+def make_recipe(
+    options: FitOptions,
     kinds: Mapping[str, Kind],
-    normalize: Spec,
-    columns: Mapping[str, Spec],
-    keep: Sequence[str],
-    passive: Iterable[str],
-    target: str | None = None,
-) -> dict[str, Spec]:
-    """Each feature's method, in the table's order. `passive` columns change only when named."""
+    keys: Iterable[str] = (),
+    locate: Locate | None = None,
+) -> Recipe:
+    """Resolve the options against a table's columns. `keys` are its declared keys."""
     if len(kinds) > MAX_COLUMNS:
         raise InputError(
             f"the table has {len(kinds):,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Select the ones to normalize, or split the table."
         )
-    kept = {name for i, word in enumerate(keep) for name in names.select(word, "keep", i)}
-    kept_by_name = {names.find(word) for word in keep}
-    skipped = {*kept, *passive, *([] if target is None else [target])}
-    specs = dict.fromkeys(kinds, normalize)
-    if set(kinds.values()) != {"number"}:
-        skipped.update(
-            name
-            for name, kind in kinds.items()
-            if kind not in ("number", "integer") or is_identifier(name, kind)
+    names = Names(kinds, locate)
+    target = _find_target(options, names, kinds)
+    found = (names.one(word, "by") for word in options.by)
+    by = tuple(dict.fromkeys(name for name in found if name is not None))
+    scheme: FoldScheme = "random"
+    fold_key = None
+    if options.order_by:
+        scheme, fold_key = "ordered", names.one(options.order_by, "evaluate", "order_by")
+    elif options.group_by:
+        scheme, fold_key = "grouped", names.one(options.group_by, "evaluate", "group_by")
+    specs = _default_methods(options, names, kinds, {*keys, *by, fold_key, target})
+    if options.columns:
+        specs |= _named_methods(options, names, kinds, specs, target)
+        specs = {name: specs[name] for name in kinds if name in specs}
+    raise_all(names.problems)
+    if not options.target_spec and all(spec.label == "none" for spec in specs.values()):
+        raise InputError(
+            f"{names.locate('normalize')}: none of the columns {listed(list(kinds))} would be "
+            "normalized: each is kept, or is not numeric. Name one under columns."
         )
-    for unchanged in skipped:
-        specs.pop(unchanged, None)
-    exact = {names.find(selector) for selector in columns}
+    shared = options.target_spec, options.policy, options.model
+    return Recipe(specs, by, target, *shared, scheme, fold_key)
+
+
+def unclaimed_texts(options: FitOptions, recipe: Recipe, kinds: Mapping[str, Kind]) -> list[str]:
+    """Return the text columns that no setting names."""
+    names = Names(kinds)
+    kept = [name for word in options.keep for name in names.select(word, "keep")]
+    claimed = {*recipe.names, *recipe.by, recipe.fold_key, *kept}
+    return [name for name, kind in kinds.items() if kind == "text" and name not in claimed]
+
+
+def numeric_text_warning(names: Sequence[str]) -> list[str]:
+    advice = "Name it under columns to normalize it, or under keep to silence this."
+    return [f"{listed(names)}: text that holds numbers, left as it is. {advice}"] if names else []
+
+
+def _find_target(options: FitOptions, names: Names, kinds: Mapping[str, Kind]) -> str | None:
+    if not options.target or (target := names.one(options.target, "target")) is None:
+        return None
+    if kinds[target] in ("time", "other"):
+        problem = f"{target!r} does not hold numbers. Choose another, or remove this key."
+        names.complain(["target"], problem)
+    if options.target_spec and names.find(target_output(target)):
+        problem = f"the source already has a column {target_output(target)!r}. Rename it."
+        names.complain(["normalize_target"], problem)
+    return target
+
+
+def _default_methods(
+    options: FitOptions, names: Names, kinds: Mapping[str, Kind], passive: set[str | None]
+) -> dict[str, Spec]:
+    """Give `normalize` to each numeric column that is not kept, passive or an identifier."""
+    kept = {name for i, word in enumerate(options.keep) for name in names.select(word, "keep", i)}
+    specs = dict.fromkeys(kinds, options.normalize)
+    if set(kinds.values()) != {"number"}:
+        kept.update(
+            name for name, kind in kinds.items() if kind not in NUMERIC or is_identifier(name, kind)
+        )
+    for name in kept | passive:
+        if name is not None:
+            specs.pop(name, None)
+    return specs
+
+
+def _named_methods(
+    options: FitOptions,
+    names: Names,
+    kinds: Mapping[str, Kind],
+    defaults: Mapping[str, Spec],
+    target: str | None,
+) -> dict[str, Spec]:
+    """Resolve `columns`. A glob reaches only the columns that would be normalized anyway."""
+    kept_by_name = {names.find(word) for word in options.keep}
+    named_exactly = {names.find(selector) for selector in options.columns}
     chosen_by: dict[str, str] = {}
-    for selector, spec in columns.items():
-        path, named = ("columns", selector), names.find(selector) is not None
-        matches = names.select(selector, *path)
-        if matches and not named:
-            if not any(name in specs for name in matches):
-                names.complain(
-                    path,
-                    f"{selector!r} matches only columns that pass through: "
-                    f"{listed(matches)}. Name one exactly to normalize it.",
+    for selector, spec in options.columns.items():
+        complain = partial(names.complain, ("columns", selector))
+        matches = names.select(selector, "columns", selector)
+        if matches and names.find(selector) is None:
+            if not any(name in defaults for name in matches):
+                complain(
+                    f"{selector!r} matches only columns that pass through: {listed(matches)}. "
+                    "Name one exactly to normalize it."
                 )
-            matches = [name for name in matches if name in specs and name not in exact]
+            matches = [name for name in matches if name in defaults and name not in named_exactly]
         for name in matches:
             if name in chosen_by:
-                names.complain(
-                    path,
+                complain(
                     f"both {chosen_by[name]!r} and {selector!r} select {name!r}. "
-                    "Narrow one, or name the column once, exactly.",
+                    "Narrow one, or name the column once, exactly."
                 )
             elif name == target:
-                names.complain(
-                    path,
+                complain(
                     f"{name!r} is the target, which never changes. "
-                    "Use normalize_target to add a normalized copy.",
+                    "Use normalize_target to add a normalized copy."
                 )
             elif name in kept_by_name:
-                names.complain(path, f"{name!r} is also under keep. Remove it from one of them.")
-            elif spec.label == "none" and name not in specs:
+                complain(f"{name!r} is also under keep. Remove it from one of them.")
+            elif spec.label == "none" and name not in defaults:
                 continue
             elif kinds[name] in ("time", "other"):
-                names.complain(
-                    path, f"{name!r} does not hold numbers. Convert it first, or remove it here."
-                )
-            chosen_by[name], specs[name] = selector, spec
-    raise_all(names.problems)
-    return {name: specs[name] for name in kinds if name in specs} if columns else specs
+                complain(f"{name!r} does not hold numbers. Convert it first, or remove it here.")
+            chosen_by[name] = selector
+    return {name: options.columns[selector] for name, selector in chosen_by.items()}

@@ -30,7 +30,7 @@ def dumps(fit: TableFit) -> str:
         "grouping": grouping,
         "choices": fit.choices,
         "blocks": [_block_json(block) for block in fit.blocks],
-        "reference": fit.reference,
+        "reference": dict(fit.reference),
     }
     return pydantic_core.to_json(document, inf_nan_mode="null").decode()
 

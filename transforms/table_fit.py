@@ -51,7 +51,7 @@ class TableFit:
     """The kind of every column that the fit saw, in order."""
     choices: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What `auto` and `monotone` decided, and why."""
-    reference: dict[str, dict[str, Any]] = field(default_factory=dict)
+    reference: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """A small CDF of each column, to measure drift against."""
 
     @cached_property

@@ -3,13 +3,14 @@
 import io
 import os
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ducknorm import __version__
+from ducknorm.cli import options, views
+from ducknorm.cli.options import Assignments, ConfigPath, Debug, Format, Json
 from ducknorm.cli.terminal import Terminal
 from ducknorm.runtime import environment
 
@@ -20,25 +21,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The pipeline's YAML file.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
-Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and library logs.")]
-Version = Annotated[
-    int | None, typer.Option(min=1, help="A model version, instead of the current one.")
-]
-Inverse = Annotated[bool, typer.Option("--inverse", help="Turn normalized values back.")]
-Assignments = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set", metavar="KEY=VALUE", help="Override a setting, such as evaluate.model=knn."
-    ),
-]
-
-
-class Format(StrEnum):
-    sql = "sql"
-    json = "json"
 
 
 @app.callback(invoke_without_command=True)
@@ -54,43 +36,31 @@ def _options(
 
 @app.command()
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to build it.")] = Path(
-        "demo"
-    ),
-    json: Json = False,
-    debug: Debug = False,
+    folder: options.DemoFolder = Path("demo"), json: Json = False, debug: Debug = False
 ) -> None:
     """Build a small real warehouse and its YAML, and run it."""
     with Terminal(json, debug) as terminal:
-        from ducknorm.cli.running import run_all
+        from ducknorm.cli.pipelines import run_all
+        from ducknorm.commands.run import run_request
         from ducknorm.demo import CAVEAT, build
 
-        run_all(terminal, [build(folder)], [], force=True)
+        run_all(terminal, [run_request(build(folder), {}, force=True)])
         terminal.note(CAVEAT)
 
 
 @app.command()
 def init(
-    data: Annotated[
-        Path, typer.Argument(metavar="DB_OR_FILE", help="DuckDB, CSV, Parquet or JSON Lines.")
-    ],
-    table: Annotated[
-        str | None, typer.Option(help="The default is the one with the most numbers.")
-    ] = None,
-    target: Annotated[
-        str | None, typer.Option(help="The column that a model would predict.")
-    ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The YAML file to write.")
-    ] = None,
+    data: options.Data,
+    table: options.Table = None,
+    target: options.Target = None,
+    output: options.Destination = None,
     debug: Debug = False,
 ) -> None:
     """Write a commented, working YAML from the data."""
     with Terminal(False, debug) as terminal:
-        from ducknorm.cli.views import show_starter
-        from ducknorm.commands.init import write_starter
+        from ducknorm.commands.init import init
 
-        show_starter(terminal, write_starter(data, table, target, output))
+        views.show_starter(terminal, init(data, table, target, output))
 
 
 @app.command()
@@ -99,39 +69,37 @@ def plan(
 ) -> None:
     """Show what each column would get. Writes nothing."""
     with Terminal(json, debug) as terminal:
-        from ducknorm.cli.running import loaded
-        from ducknorm.cli.views import show_plan
+        from ducknorm.cli.pipelines import loaded
+        from ducknorm.commands.plan import plan
 
         with loaded(config, assignments) as pipeline:
-            from ducknorm.commands.plan import preview
-
-            show_plan(terminal, preview(pipeline))
+            views.show_plan(terminal, plan(pipeline))
 
 
 @app.command()
 def run(
-    configs: Annotated[
-        list[Path] | None, typer.Argument(metavar="CONFIG...", help="YAML files.")
-    ] = None,
+    configs: options.AnyConfigs = None,
     assignments: Assignments = None,
-    from_run: Annotated[
-        str | None, typer.Option(metavar="ID", help="Repeat a logged run's config.")
-    ] = None,
-    publish: Annotated[
-        bool, typer.Option("--publish", help="Publish in spite of --set or --from-run.")
-    ] = False,
-    rechoose: Annotated[bool, typer.Option("--rechoose", help="Choose and fit afresh.")] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Run even if nothing has changed.")
-    ] = False,
+    from_run: options.FromRun = None,
+    publish: options.Publish = False,
+    rechoose: options.Rechoose = False,
+    force: options.Force = False,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
     """Fit, check, log and publish."""
     with Terminal(json, debug) as terminal:
-        from ducknorm.cli.running import run_all
+        from ducknorm.cli.pipelines import going_on, run_all
+        from ducknorm.commands.run import run_request
+        from ducknorm.config.load import parse_overrides
 
-        run_all(terminal, configs or [], assignments or [], from_run, publish, rechoose, force)
+        overrides = parse_overrides(assignments or ())
+        flags = {"publish": publish, "rechoose": rechoose, "force": force}
+        requests = []
+        for path in list[Path | None](configs or ()) or [None]:
+            with going_on(terminal, path):
+                requests.append(run_request(path, overrides, from_run, **flags))
+        run_all(terminal, requests)
 
 
 @app.command()
@@ -139,47 +107,39 @@ def apply(
     config: ConfigPath,
     output: Annotated[str, typer.Option(help="A table, or a Parquet file.")],
     source: Annotated[str | None, typer.Option(help="A table, a file, or {query: ...}.")] = None,
-    version: Version = None,
-    inverse: Inverse = False,
+    version: options.Version = None,
+    inverse: options.Inverse = False,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
     """Use a logged fit on other rows, without learning from them."""
     with Terminal(json, debug) as terminal:
-        from ducknorm.cli.running import perform_all
-        from ducknorm.pipeline.asking import apply_request
+        from ducknorm.cli.pipelines import run_all
+        from ducknorm.commands.apply import apply_request
 
-        perform_all(terminal, [apply_request(config, source, output, version, inverse)])
+        run_all(terminal, [apply_request(config, source, output, version, inverse)])
 
 
 @app.command()
 def compare(
     config: ConfigPath,
-    models: Annotated[
-        list[str] | None, typer.Option("--model", help="ridge, bayesian_ridge or knn. Repeatable.")
-    ] = None,
+    models: options.Models = None,
     assignments: Assignments = None,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
     """Rank every method on the same folds. Publishes nothing."""
     with Terminal(json, debug) as terminal:
-        from ducknorm.cli.running import loaded
-        from ducknorm.cli.views import show_leaderboard
+        from ducknorm.cli.pipelines import loaded
         from ducknorm.transforms.evaluation.models import named_model
 
-        asked = [
-            named_model(name.strip(), "--model")
-            for names in models or ()
-            for name in names.split(",")
-        ]
+        names = dict.fromkeys(name.strip() for each in models or () for name in each.split(","))
+        asked = [named_model(name, "--model") for name in names]
         with loaded(config, assignments) as pipeline:
             with environment.importing():
-                from ducknorm.commands import compare
+                from ducknorm.commands.compare import compare
             environment.hush()
-            show_leaderboard(
-                terminal, compare.compare(pipeline, list(dict.fromkeys(asked))), config
-            )
+            views.show_leaderboard(terminal, compare(pipeline, asked), config)
 
 
 @app.command()
@@ -187,52 +147,46 @@ def export(
     config: ConfigPath,
     form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.sql,
     source: Annotated[str | None, typer.Option(help="The table that the SQL reads.")] = None,
-    version: Version = None,
-    inverse: Inverse = False,
+    version: options.Version = None,
+    inverse: options.Inverse = False,
     debug: Debug = False,
 ) -> None:
     """Print the current fit as DuckDB SQL or JSON."""
     with Terminal(False, debug) as terminal:
-        from ducknorm.cli.running import loaded
+        from ducknorm.cli.pipelines import loaded
 
         with loaded(config) as pipeline:
             with environment.importing():
-                from ducknorm.commands import export
-            terminal.raw(export.export(pipeline, form, version, inverse, source))
+                from ducknorm.commands.export import export
+            terminal.raw(export(pipeline, form, version, inverse, source))
 
 
 @app.command()
 def serve(
-    configs: Annotated[list[Path], typer.Argument(metavar="CONFIG...", help="YAML files.")],
-    prefect_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="The default is 4200, if free.")
-    ] = None,
-    mlflow_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="The default is 5000, if free.")
-    ] = None,
+    configs: options.ConfigPaths,
+    prefect_port: options.PrefectPort = None,
+    mlflow_port: options.MlflowPort = None,
     debug: Debug = False,
 ) -> None:
     """Run the pipelines on their schedules, with the Prefect and MLflow UIs."""
     with Terminal(False, debug) as terminal:
-        from ducknorm.cli import serving
+        from ducknorm.commands.serve import serve
 
-        serving.serve(terminal, configs, prefect_port, mlflow_port)
+        serve(terminal.show, configs, prefect_port, mlflow_port)
 
 
 @app.command()
 def ui(
     config: ConfigPath,
-    port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="The default is 5000, if free.")
-    ] = None,
+    port: options.MlflowPort = None,
     browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
     debug: Debug = False,
 ) -> None:
     """Open the MLflow UI on this pipeline's runs."""
     with Terminal(False, debug) as terminal:
-        from ducknorm.cli import serving
+        from ducknorm.commands.serve import ui
 
-        serving.ui(terminal, config, port, browser)
+        ui(terminal.show, config, port, browser and terminal.out.is_terminal)
 
 
 @app.command()

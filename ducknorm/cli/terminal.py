@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ducknorm.errors import DucknormError
-from ducknorm.pipeline.request import progress
+from ducknorm.runtime.progress import progress
 
 _QUIET_SECONDS = 10  # between progress lines in a log: shows life without flooding it
 _INTERRUPTED = 130

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ducknorm.cli.terminal import Terminal
-from ducknorm.result import Summary, checks_line, failed_checks, headline, shape_change
+from ducknorm.result import ResultJson, checks_line, failed_checks, headline, shape_change
 
 _MOST_ROWS = 40
 _STYLES = {
@@ -22,7 +22,7 @@ _STYLES = {
 }
 
 
-def show_summary(terminal: Terminal, summary: Summary, config: Path) -> None:
+def show_summary(terminal: Terminal, summary: ResultJson, config: Path) -> None:
     if terminal.as_json:
         return terminal.json(summary)
     title = f"{summary['name']}: {summary['rows']:,} rows from {summary['source']}"
@@ -43,7 +43,7 @@ def show_summary(terminal: Terminal, summary: Summary, config: Path) -> None:
             terminal.show(Text.assemble((f"  {label:<7}", "dim"), place))
 
 
-def _show_columns(terminal: Terminal, summary: Summary) -> None:
+def _show_columns(terminal: Terminal, summary: ResultJson) -> None:
     rows = [
         (column, facts["description"], shape_change(facts, "skew"), shape_change(facts, "kurtosis"))
         for column, facts in summary["columns"].items()
@@ -52,7 +52,7 @@ def _show_columns(terminal: Terminal, summary: Summary) -> None:
     terminal.show("", table, *_more(len(rows), "columns"), "")
 
 
-def _show_findings(terminal: Terminal, summary: Summary) -> None:
+def _show_findings(terminal: Terminal, summary: ResultJson) -> None:
     if r2 := summary["r2"]:
         terminal.show(Text.assemble(r2["verdict"], (f" [{r2['basis']}]", "dim")))
     terminal.show(checks_line(summary))

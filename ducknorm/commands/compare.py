@@ -1,122 +1,87 @@
 """`ducknorm compare`: every method on the same folds, each as an MLflow run. Publishes nothing."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from ducknorm.config.config import Config
 from ducknorm.errors import InputError
-from ducknorm.pipeline import recording
-from ducknorm.pipeline.reading import Reading, look
-from ducknorm.pipeline.request import progress
+from ducknorm.runtime.progress import say
+from ducknorm.steps.profile_rows import Profile, SampledSource, profile_read_only
+from ducknorm.tracking import contents
 from ducknorm.tracking.recorder import Recorder
 from ducknorm.tracking.store import Store
-from ducknorm.transforms.evaluation.folds import Sample
 from ducknorm.transforms.evaluation.models import Model
 from ducknorm.transforms.evaluation.scores import evaluate
-from ducknorm.transforms.fitter import fit_batch
+from ducknorm.transforms.fit_table import fit_table
 from ducknorm.transforms.methods import METHODS
 from ducknorm.transforms.recipe import Recipe
-from ducknorm.transforms.selection.planner import make_plan
 from ducknorm.transforms.spec import PLANNERS, Spec
 
-_AS_CONFIGURED = "as configured"
+_UNIFORM = {"quantile": {"distribution": "uniform"}}
+_METHODS = [*(name for name in METHODS if name != "curve"), _UNIFORM, *PLANNERS]
 
 
 def compare(config: Config, models: Sequence[Model]) -> list[dict[str, Any]]:
-    """A row for each candidate and model, best first within a model."""
+    """Return a row for each candidate and model, best first within a model."""
     if not config.settings.target:
-        raise InputError(
-            config.problem(
-                "compare ranks methods by R², so it needs a target. Add `target: <column>`.",
-                "target",
-            )
-        )
-    reading = look(config)
-    if not (sample := reading.scored_sample()) or not reading.recipe.specs:
-        raise InputError(
-            config.problem(
-                " ".join(["there is nothing to compare.", *reading.warnings()]), "target"
-            )
-        )
-    store, batch, board = Store(config.state, config.name), uuid.uuid4().hex[:8], []
+        message = "compare ranks methods by R², so it needs a target. Add `target: <column>`."
+        raise InputError(config.problem(message, "target"))
+    profile = profile_read_only(config)
+    if not profile.samples.scored or not profile.recipe.specs:
+        message = " ".join(["there is nothing to compare.", *profile.warnings])
+        raise InputError(config.problem(message, "target"))
+    candidates: list[Spec | None] = [Spec.parse(method) for method in _METHODS]
+    if all(_with_method(profile.recipe, spec) != profile.recipe for spec in candidates):
+        candidates.append(None)
+    store = Store(config.state, config.name)
+    comparison = uuid.uuid4().hex[:8]
+    board = []
     for model in models or [config.settings.evaluate.model]:
-        rows = [
-            _score(store, batch, reading, sample, model, label, recipe)
-            for label, recipe in _candidates(reading.recipe)
-        ]
+        rows = [_score(store, comparison, profile, model, spec) for spec in candidates]
         board += sorted(rows, key=lambda row: -row["r2"]["after"] if row["r2"] else float("inf"))
     return board
 
 
-def _candidates(recipe: Recipe) -> Iterator[tuple[str, Recipe]]:
-    written = [name for name in METHODS if name != "curve"] + [
-        {"quantile": {"distribution": "uniform"}},
-        *PLANNERS,
-    ]
-    plain = [
-        replace(recipe, specs=dict.fromkeys(recipe.specs, Spec.parse(each)), target_spec=None)
-        for each in written
-    ]
-    yield from (
-        (str(Spec.parse(each)), candidate) for each, candidate in zip(written, plain, strict=True)
-    )
-    if recipe not in plain:
-        yield _AS_CONFIGURED, recipe
+def _with_method(recipe: Recipe, spec: Spec | None) -> Recipe:
+    """Give every feature this method. None leaves the recipe as configured."""
+    if spec is None:
+        return recipe
+    return replace(recipe, specs=dict.fromkeys(recipe.specs, spec), target_spec=None)
 
 
 def _score(
-    store: Store,
-    batch: str,
-    reading: Reading,
-    sample: Sample,
-    model: Model,
-    label: str,
-    recipe: Recipe,
+    store: Store, comparison: str, profile: Profile, model: Model, spec: Spec | None
 ) -> dict[str, Any]:
-    config = reading.config
-    progress.get()(f"scoring {label} with {model}")
-    row: dict[str, Any] = {
-        "model": model,
-        "method": label,
-        "r2": None,
-        "problem": None,
-        "run_id": None,
-        "tracking_uri": store.uri,
-    }
-    plan = make_plan(recipe, sample, model)
+    """Score one candidate, and log it as a run."""
+    assert profile.samples.scored
+    config, snapshot = profile.source.config, profile.source.snapshot
+    label = str(spec or "as configured")
+    say(f"scoring {label} with {model}")
+    row: dict[str, Any] = {"model": model, "method": label, "tracking_uri": store.uri}
+    row |= dict.fromkeys(("r2", "problem", "run_id"))
+    recipe = replace(_with_method(profile.recipe, spec), model=model)
     try:  # a method that cannot take the data is shown with the reason, not dropped
-        fit_batch(plan.recipe, sample.batch, sample.grouping)
+        learned = fit_table(recipe, SampledSource(profile))
     except InputError as error:
-        return row | {
-            "problem": config.variables.hide(str(error).splitlines()[0].partition(":")[0])
-        }
-    if not (scores := evaluate(recipe, sample, model, config.settings.evaluate.folds)):
+        cause = str(error).splitlines()[0].partition(":")[0]
+        return row | {"problem": config.variables.hide(cause)}
+    scores = evaluate(recipe, profile.samples.scored, model, config.settings.evaluate.folds)
+    if not scores:
         return row | {"problem": "the target varies in too few folds"}
-    shown = (
-        config
-        if label == _AS_CONFIGURED
-        else config.changed(
-            normalize=next(iter(recipe.specs.values())).written(),
-            columns={},
-            normalize_target="none",
-        )
+    shown = config.changed(evaluate=config.filled()["evaluate"] | {"model": model})
+    params = {}
+    if spec:
+        shown = shown.changed(normalize=spec.written(), columns={}, normalize_target="none")
+        params = {"normalize": label, "normalize_target": "none"}
+    recorder = Recorder(store, shown, "compare", f"{label} · {model}", locked=False)
+    contents.log_setup(recorder, snapshot, profile.digest, model=model, **params)
+    curved = [c for c in learned.fit.columns if learned.fit.method_of(c) == "monotone"]
+    methods = {column: str(chosen) for column, chosen in learned.plan.recipe.specs.items()}
+    contents.log_methods(
+        recorder, methods | dict.fromkeys(curved, "monotone"), snapshot.rows, scores
     )
-    recorder = Recorder(
-        store,
-        shown.changed(evaluate=config.filled()["evaluate"] | {"model": model}),
-        "compare",
-        f"{label} · {model}",
-        locked=False,
-    )
-    changed = {} if label == _AS_CONFIGURED else {"normalize": label, "normalize_target": "none"}
-    recording.log_setup(recorder, reading, model=model, **changed)
-    methods = {
-        column: "monotone" if spec.label.endswith("curve+zscore") else str(spec)
-        for column, spec in plan.recipe.specs.items()
-    }
-    recording.log_methods(recorder, methods, reading.snapshot.rows, scores)
-    recorder.log(tags={"ducknorm.comparison": batch})
+    recorder.log(tags={"ducknorm.comparison": comparison})
     recorder.end("compared", scores.verdict())
     return row | {"r2": scores.to_json(), "run_id": recorder.id}

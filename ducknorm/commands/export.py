@@ -15,10 +15,8 @@ def export(
     _, fit = Store(config.state, config.name).registered_fit(version)
     if form == "json":
         return serialize.dumps(fit)
-    return (
-        to_sql(fit, _relation(config, inverse, source), inverse, fit.columns if inverse else None)
-        + ";"
-    )
+    columns = fit.columns if inverse else None
+    return f"{to_sql(fit, _relation(config, inverse, source), inverse, columns)};"
 
 
 def _relation(config: Config, inverse: bool, named: str | None) -> str:

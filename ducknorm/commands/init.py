@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,15 @@ from ducknorm.config.json_schema import SCHEMA_FILE, json_schema
 from ducknorm.config.load import load_text
 from ducknorm.config.schema import UNFIT_FOR_A_NAME
 from ducknorm.errors import InputError
-from ducknorm.pipeline.blueprint import resolve_recipe
-from ducknorm.pipeline.reading import read_only
-from ducknorm.transforms.recipe import Names
+from ducknorm.steps.open_source import read_only, source_spec
+from ducknorm.transforms.names import Names
+from ducknorm.transforms.recipe import NUMERIC, make_recipe
 from ducknorm.transforms.sql.quoting import name
 from ducknorm.warehouse import catalog, precision
 from ducknorm.warehouse.connection import Warehouse
 from ducknorm.warehouse.files import is_data_file
 from ducknorm.warehouse.outputs import Stamp
-from ducknorm.warehouse.source import Snapshot, open_source
+from ducknorm.warehouse.source import Snapshot, take_snapshot
 
 _CODE = re.compile(
     r"(^|_)(id|key|pk|code|zip|zipcode|postcode|postal|phone|sku|fips|index|rownames)$"
@@ -49,27 +50,24 @@ normalize: auto
 """
 
 
-def write_starter(
-    data: Path, table: str | None, target: str | None, destination: Path | None
-) -> Path:
+def init(data: Path, table: str | None, target: str | None, destination: Path | None) -> Path:
+    """Write a config for the data, and return its path."""
     from_file = is_data_file(data.name)
     if not from_file and not data.is_file():
-        raise InputError(
-            f"there is no file {data}. Name a DuckDB database, or a CSV, Parquet or JSON Lines "
-            "file."
-        )
-    folder, others = (destination.parent if destination else Path()).absolute(), ""
+        remedy = "Name a DuckDB database, or a CSV, Parquet or JSON Lines file."
+        raise InputError(f"there is no file {data}. {remedy}")
+    folder = (destination.parent if destination else Path()).absolute()
     relative = os.path.relpath(data.absolute(), folder)
     relative = str(data.absolute()) if relative.startswith("../../") else relative
+    others = ""
     if from_file:
-        stem = (
-            UNFIT_FOR_A_NAME.sub("", data.name.partition(".")[0]).strip("_- ")
-            or data.absolute().parent.name
-        )
-        output = (
-            f"{stem}_normalized.parquet" if data.exists() else f"{stem}_normalized/{stem}.parquet"
-        )
-        where: dict[str, Any] = {"source": {"file": relative}, "output": {"file": output}}
+        stem = UNFIT_FOR_A_NAME.sub("", data.name.partition(".")[0]).strip("_- ")
+        stem = stem or data.absolute().parent.name
+        output = f"{stem}_normalized" if data.exists() else f"{stem}_normalized/{stem}"
+        where: dict[str, Any] = {
+            "source": {"file": relative},
+            "output": {"file": f"{output}.parquet"},
+        }
     else:
         where = {"database": relative, "source": table or "_"}
         if not table:
@@ -78,21 +76,17 @@ def write_starter(
     path = destination or Path(f"{stem}.yaml")
     if path.exists():
         raise InputError(f"{path} already exists. Remove it, or name another with --output.")
-    config, faults = (
-        _config(where | ({"target": target} if target else {}), folder),
-        dict[str, str](),
-    )
+    config = _config(where | {"target": target}, folder)
+    faults: dict[str, str] = {}
     with read_only(config) as warehouse:
-        snapshot = open_source(
-            warehouse, config, lambda column, fault: _tolerated(faults, column, fault)
+        snapshot = take_snapshot(warehouse, source_spec(config), partial(_tolerated, faults))
+        options = config.settings.fit_options
+        features = list(
+            make_recipe(options, snapshot.kinds, snapshot.keys, config.origin.locate).specs
         )
-        features = list(resolve_recipe(config, snapshot)[0].specs)
-        kept = _likely_codes(warehouse, snapshot, features)
-        kept = (
-            ({} if len(kept) == len(features) else kept)
-            | faults
-            | _numeric_texts(warehouse, snapshot, target)
-        )
+        codes = _likely_codes(warehouse, snapshot, features)
+        kept = codes if len(codes) < len(features) else {}
+        kept |= faults | _numeric_texts(warehouse, snapshot, target)
     lines = "".join(f"\n  - {_flow(column)}  # {why}" for column, why in kept.items())
     text = _TEMPLATE.format(
         schema=SCHEMA_FILE,
@@ -115,44 +109,39 @@ def _config(settings: dict[str, Any], folder: Path) -> Config:
 
 
 def _flow(value: Any) -> str:
-    """On one line, and quoted only where YAML needs it."""
+    """Write a value as YAML on one line, quoted only where needed."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_flow(each)}" for key, each in value.items()) + "}"
-    plain = re.fullmatch(r"[A-Za-z_][\w./-]*", value) and value.lower() not in (
-        "true",
-        "false",
-        "null",
-    )
+    plain = re.fullmatch(r"(?!(true|false|null)$)[a-z_][\w./-]*", value, re.IGNORECASE)
     return value if plain else json.dumps(value, ensure_ascii=False)
 
 
 def _tolerated(faults: dict[str, str], column: str, fault: str) -> bool:
-    """Mixed text is kept, and said to be. An ambiguous decimal mark is for the user to settle."""
+    """Tell whether a column with this fault may stay text, and if so note why in `faults`."""
     if example := re.search(r"looks numeric, but has (.*) that cannot", fault):
         faults[column] = f"left as text, since it has {example[1]}"
     return bool(example)
 
 
 def _likeliest_table(config: Config) -> tuple[str, str]:
-    """The one with the most numbers in it, and a comment that names the others."""
+    """Return the table with the most numbers in it, and a comment that names the others."""
     with read_only(config) as warehouse:
         sizes = {}
         for entry in catalog.entries(warehouse.connection):
             if not Stamp.read(entry.comment) and not entry.table.startswith(catalog.STAGING_PREFIX):
-                size = 0
-                if entry.kind == "table":
-                    kinds = map(
-                        catalog.kind_of,
-                        catalog.column_types(warehouse.connection, entry.sql).values(),
-                    )
-                    size = sum(kind in ("number", "integer") for kind in kinds) * warehouse.value(
-                        f"SELECT count(*) FROM {entry.sql}"
-                    )
-                sizes[str(entry).removeprefix("main.")] = size
+                sizes[str(entry).removeprefix("main.")] = _count_numbers(warehouse, entry)
     if not sizes:
         raise InputError(f"{config.database} holds no tables. Load one first.")
     best, *others = sorted(sizes, key=lambda table: -sizes[table])
     return best, f"  # also here: {', '.join(map(_flow, others[:10]))}" if others else ""
+
+
+def _count_numbers(warehouse: Warehouse, entry: catalog.Entry) -> int:
+    if entry.kind != "table":  # a view could take long to count
+        return 0
+    types = catalog.column_types(warehouse.connection, entry.sql)
+    numeric = sum(catalog.kind_of(kind) in NUMERIC for kind in types.values())
+    return numeric * warehouse.value(f"SELECT count(*) FROM {entry.sql}")
 
 
 def _likely_codes(warehouse: Warehouse, snapshot: Snapshot, features: list[str]) -> dict[str, str]:

@@ -3,51 +3,47 @@
 from typing import Any
 
 from ducknorm.config.config import Config
-from ducknorm.pipeline.reading import Reading, look
-from ducknorm.transforms.fitter import fit_batch, fit_warnings
-from ducknorm.transforms.recipe import is_identifier, target_output
-from ducknorm.transforms.selection.planner import make_plan
+from ducknorm.steps.profile_rows import Profile, SampledSource, profile_read_only
+from ducknorm.transforms.fit_table import fit_table
+from ducknorm.transforms.fitter import fit_warnings
+from ducknorm.transforms.recipe import NUMERIC, is_identifier
 
 
-def preview(config: Config) -> dict[str, Any]:
-    reading = look(config)
-    plan = make_plan(reading.recipe, reading.planning_sample(), config.settings.evaluate.model)
-    sample = reading.learned_sample()
-    fit = fit_batch(plan.recipe, sample.batch, sample.grouping)
+def plan(config: Config) -> dict[str, Any]:
+    profile = profile_read_only(config)
+    snapshot = profile.source.snapshot
+    fit = fit_table(profile.recipe, SampledSource(profile)).fit
+    columns = {}
+    for column in dict.fromkeys([*snapshot.types, *fit.columns]):
+        if column in fit.places:
+            method = str(fit.places[column][0].spec)
+            reason = fit.choices.get(column, {}).get("reason", "set in the config")
+        else:
+            method, reason = None, _why_kept(profile, column)
+        kind = snapshot.types.get(column, "DOUBLE")
+        columns[column] = {"type": kind, "method": method, "reason": reason}
     # A sample makes sparse columns look constant.
-    whole = sample.rows == reading.survey.learned.seen
-    types = dict(reading.snapshot.types)
-    if reading.recipe.target is not None and reading.recipe.target_spec:
-        types[target_output(reading.recipe.target)] = "DOUBLE"
-    columns = {
-        column: {
-            "type": kind,
-            "method": str(fit.places[column][0].spec),
-            "reason": plan.choices.get(column, {}).get("reason", "set in the config"),
-        }
-        if column in fit.places
-        else {"type": kind, "method": None, "reason": _why_kept(reading, column)}
-        for column, kind in types.items()
-    }
-    output = config.output.table or str(config.resolve(config.output.file or ""))
+    saw_every_row = profile.samples.learned.rows == profile.survey.drawn.learned.seen
     found = {
         "name": config.name,
-        "rows": reading.snapshot.rows,
-        "source": reading.snapshot.label,
-        "output": output,
+        "rows": snapshot.rows,
+        "source": snapshot.label,
+        "output": config.output.table or str(config.resolve(config.output.file or "")),
+        "columns": columns,
+        "warnings": profile.warnings + (fit_warnings(fit) if saw_every_row else []),
     }
-    warnings = reading.warnings() + (fit_warnings(fit) if whole else [])
-    return config.variables.hide_in(found | {"columns": columns, "warnings": warnings})
+    return config.variables.hide_in(found)
 
 
-def _why_kept(reading: Reading, column: str) -> str:
-    kind, recipe = reading.snapshot.kinds[column], reading.recipe
+def _why_kept(profile: Profile, column: str) -> str:
+    snapshot, recipe = profile.source.snapshot, profile.recipe
+    kind = snapshot.kinds[column]
     reasons = [
         (column == recipe.target, "the target"),
         (column in recipe.by, "defines the groups"),
-        (column == reading.blueprint.fold_key, "defines the folds"),
-        (kind not in ("number", "integer"), "a boolean" if kind == "boolean" else "not numeric"),
-        (column in reading.snapshot.keys, "a declared key"),
+        (column == recipe.fold_key, "defines the folds"),
+        (kind not in NUMERIC, "a boolean" if kind == "boolean" else "not numeric"),
+        (column in snapshot.keys, "a declared key"),
         (is_identifier(column, kind), "an identifier"),
         (column in recipe.specs, "its method is none"),
     ]

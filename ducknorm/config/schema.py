@@ -20,7 +20,7 @@ from ducknorm.config.checks import CheckEntry
 from ducknorm.config.yaml_text import Path
 from ducknorm.errors import suggest
 from ducknorm.transforms.evaluation.models import Model
-from ducknorm.transforms.recipe import OnInvalid, OutOfRange, Policy
+from ducknorm.transforms.recipe import FitOptions, OnInvalid, OutOfRange, Policy
 from ducknorm.transforms.spec import Spec
 
 UNFIT_FOR_A_NAME = re.compile(r"[^\w .+()-]|^[. ]")
@@ -178,6 +178,21 @@ class Settings(Section):
     @property
     def target_spec(self) -> Spec | None:
         return None if self.normalize_target.label == "none" else self.normalize_target
+
+    @property
+    def fit_options(self) -> FitOptions:
+        return FitOptions(
+            normalize=self.normalize,
+            columns=self.columns,
+            keep=self.keep,
+            by=self.by,
+            target=self.target,
+            target_spec=self.target_spec,
+            policy=self.policy,
+            model=self.evaluate.model,
+            order_by=self.evaluate.order_by,
+            group_by=self.evaluate.group_by,
+        )
 
     def conflicts(self) -> Iterator[tuple[Path, str]]:
         """The place and message of each setting that is valid alone, but not with the others."""

@@ -3,6 +3,7 @@
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate
@@ -10,10 +11,10 @@ from typing import Any, Concatenate
 import pyarrow.parquet as pq
 
 from ducknorm import __version__
-from ducknorm.config.config import Config
 from ducknorm.engines.local import Engine, P, R
 from ducknorm.errors import DucknormError, InputError
-from ducknorm.pipeline.allocator import reusing_memory
+from ducknorm.runtime import environment
+from ducknorm.transforms.kernels.threads import thread_count
 from ducknorm.transforms.sql.quoting import name
 from ducknorm.transforms.summaries.merging import M, merge_all
 from ducknorm.warehouse.batches import Part
@@ -21,28 +22,70 @@ from ducknorm.warehouse.catalog import column_types
 from ducknorm.warehouse.connection import Connection, Warehouse
 from ducknorm.warehouse.files import parquet_sql
 from ducknorm.warehouse.source import Snapshot
+from ducknorm.warehouse.source_spec import SourceSpec
 
-_PART_VALUES = 25_000_000
+_PART_VALUES = 25_000_000  # larger parts have less overhead, but cost more to retry
 _RETRIES = 3
 _WORKER_WAIT = 60
+WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": 128 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
+"""Lets a worker reuse one batch's memory for the next. Dask's default doubles the time to read."""
 
 
-class ClusterEngine(Engine):
+@contextmanager
+def connect(address: str, scratch: Path, place: str) -> Iterator[Any]:
+    """Lend a client of the cluster at `address`, or of a new one if that is `local`."""
+    try:
+        import dask
+        from prefect_dask import DaskTaskRunner
+    except ImportError:
+        remedy = 'In ducknorm\'s folder, run pip install ".[dask]".'
+        raise InputError(f"{place}: this needs the dask extra. {remedy}") from None
+    environment.hush()  # importing Dask set its loggers up
+    if address.lower() == "local":
+        runner = DaskTaskRunner(cluster_kwargs=_local_cluster(scratch))
+    else:
+        runner = DaskTaskRunner(address=address, client_kwargs={"timeout": 15})
+    prefix = "distributed.nanny.pre-spawn-environ"
+    with dask.config.set({f"{prefix}.{k}": v for k, v in WORKER_ENVIRONMENT.items()}), runner:
+        try:
+            client = runner.client
+        except (OSError, ValueError) as error:
+            raise DucknormError(
+                f"cannot reach a Dask scheduler at {address} ({error}). Start it, or correct "
+                "`dask`."
+            ) from None
+        yield client
+
+
+def _local_cluster(scratch: Path) -> dict[str, Any]:
+    loopback = "127.0.0.1"
+    return {
+        "n_workers": thread_count(),
+        "threads_per_worker": 1,
+        "host": loopback,
+        "dashboard_address": f"{loopback}:0",
+        "worker_dashboard_address": f"{loopback}:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "local_directory": str(scratch),
+        "silence_logs": 50,
+        "env": {"DUCKNORM_THREADS": "1"},
+    }
+
+
+class DaskEngine(Engine):
+    """Sends parts to workers as plain functions, so that workers need no Prefect API."""
+
     def __init__(
-        self,
-        client: Any,
-        connection: Connection,
-        snapshot: Snapshot,
-        config: Config,
-        say: Callable[[str], None],
+        self, client: Any, connection: Connection, snapshot: Snapshot, spec: SourceSpec
     ) -> None:
-        super().__init__(connection, snapshot, say)
-        self.client, self.config, self.width = client, config, len(snapshot.types)
+        super().__init__(connection, snapshot)
+        self.client = client
+        self.width = len(snapshot.types)
         self._await_workers()
-        self.require_shared(list(snapshot.parquet), "source")
+        self.require_shared(list(snapshot.parquet), spec.locate("source"))
         self.slots = sum(client.nthreads().values())
         size = min(_PART_VALUES // self.width, -(-snapshot.rows // (2 * self.slots)))
-        self.parts = list(_parts(connection, snapshot, config.settings.source.options, size))
+        self.parts = list(_parts(connection, snapshot, spec.options, size))
 
     def call(
         self, function: Callable[Concatenate[Connection, P], R], *args: P.args, **kwargs: P.kwargs
@@ -65,7 +108,7 @@ class ClusterEngine(Engine):
 
         return merge_all(results())
 
-    def require_shared(self, paths: list[Path], key: str) -> None:
+    def require_shared(self, paths: list[Path], place: str) -> None:
         seen = self.client.run(_inspect, [str(path) for path in paths], on_error="return")
         for worker, answer in seen.items():
             if isinstance(answer, OSError):  # it has just been lost, and will get no work
@@ -76,19 +119,17 @@ class ClusterEngine(Engine):
                     "there."
                 )
             if answer[1]:
-                message = (
-                    f"the Dask worker {worker} cannot reach {answer[1]}. Use a folder that every "
-                    "worker mounts at this path."
+                raise InputError(
+                    f"{place}: the Dask worker {worker} cannot reach {answer[1]}. Use a folder "
+                    "that every worker mounts at this path."
                 )
-                raise InputError(self.config.problem(message, key))
 
     def _await_workers(self) -> None:
         try:
             self.client.wait_for_workers(1, timeout=_WORKER_WAIT)
         except TimeoutError:
-            raise DucknormError(
-                f"the Dask cluster has had no worker for {_WORKER_WAIT} s. Start one."
-            ) from None
+            message = f"the Dask cluster has had no worker for {_WORKER_WAIT} s. Start one."
+            raise DucknormError(message) from None
 
     def _submit(self, work: Callable[[Connection], Any]) -> Any:
         return self.client.submit(_on_worker, work, self.width, pure=False, retries=_RETRIES)
@@ -108,12 +149,9 @@ class ClusterEngine(Engine):
 def _parts(
     connection: Connection, snapshot: Snapshot, options: dict[str, Any], size: int
 ) -> Iterator[Part]:
-    """Whole row groups of one file, about `size` rows of them, with the types of the whole
-    source."""
-    start, options = (
-        0,
-        {key.lower(): value for key, value in options.items() if key.lower() != "format"},
-    )
+    """Cut each file into parts of whole row groups, about `size` rows each."""
+    start = 0
+    options = {key.lower(): value for key, value in options.items() if key.lower() != "format"}
     for path in snapshot.parquet:
         file, metadata = parquet_sql([path], options), pq.read_metadata(path)
         own = {column.lower() for column in column_types(connection, file)}
@@ -125,18 +163,15 @@ def _parts(
         for group in range(metadata.num_row_groups):
             last += metadata.row_group(group).num_rows
             if last - first >= size or (last == metadata.num_rows > first):
-                yield Part(
-                    f"(SELECT {columns} FROM {file} WHERE file_row_number >= {first} AND "
-                    f"file_row_number < {last})",
-                    start + first,
-                    last - first,
-                )
+                within = f"file_row_number >= {first} AND file_row_number < {last}"
+                relation = f"(SELECT {columns} FROM {file} WHERE {within})"
+                yield Part(relation, start + first, last - first)
                 first = last
         start += last
 
 
 def _on_worker(work: Callable[[Connection], Any], width: int) -> Any:
-    with reusing_memory(), tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
         warehouse = Warehouse(None, Path(scratch))
         try:
             warehouse.set(threads=1)  # Dask decides how many parts run side by side
@@ -158,7 +193,7 @@ def _with_arguments(
 
 
 def _silent(rows: int) -> None:
-    """Progress is counted in parts."""
+    """Ignore a part's progress, which on Dask is counted in whole parts."""
 
 
 def _inspect(paths: list[str]) -> tuple[str, str | None]:

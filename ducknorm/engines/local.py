@@ -1,10 +1,11 @@
-"""Where work on the rows happens. The same functions run on one machine and on Dask's workers."""
+"""The engine that runs passes on this machine. Dask's engine extends it."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from ducknorm.runtime.progress import progress
 from ducknorm.transforms.summaries.merging import M
 from ducknorm.warehouse.batches import Part
 from ducknorm.warehouse.connection import Connection
@@ -15,33 +16,33 @@ R = TypeVar("R")
 
 
 class Engine:
-    """This machine: the whole source is one part."""
+    """Treats the whole source as one part."""
 
-    def __init__(
-        self, connection: Connection, snapshot: Snapshot, say: Callable[[str], None]
-    ) -> None:
-        self.connection, self.say = connection, say
+    def __init__(self, connection: Connection, snapshot: Snapshot) -> None:
+        self.connection = connection
+        self.say = progress.get()  # passes report from other threads, which have no context
         self.parts = [Part(snapshot.relation, 0, snapshot.rows)]
 
     def call(
         self, function: Callable[Concatenate[Connection, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
-        """One piece of work that needs the whole table."""
+        """Run a function that needs the whole table."""
         return function(self.connection, *args, **kwargs)
 
     def reduce(self, title: str, jobs: Sequence[Callable[..., M]]) -> M:
         """Run each part's job, and merge the results in the parts' order."""
-        (job,), (part,) = jobs, self.parts
-        self.say(title)
-        return job(
-            self.connection,
-            part,
-            lambda done: self.say(f"{title}: {done / part.rows:.0%} of {part.rows:,} rows"),
-        )
+        (job,) = jobs
+        (part,) = self.parts
 
-    def require_shared(self, paths: list[Path], key: str) -> None:
-        """Refuse the config's `key` unless all who do the work can reach these paths."""
+        def tick(done: int) -> None:
+            self.say(f"{title}: {done / part.rows:.0%} of {part.rows:,} rows")
+
+        self.say(title)
+        return job(self.connection, part, tick)
+
+    def require_shared(self, paths: list[Path], place: str) -> None:
+        """Refuse the setting at `place` unless every worker can reach these paths."""
 
     def each(self, title: str, job: Callable[..., M], **arguments: Any) -> M:
-        """The same job on every part."""
+        """Run the same job on every part."""
         return self.reduce(title, [partial(job, **arguments)] * len(self.parts))

@@ -1,162 +1,114 @@
-"""The passes over a part's rows.
-
-Each returns something small that merges with other parts' results.
-"""
+"""The passes over a part's rows. Each returns something small that merges with other parts'."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from ducknorm.pipeline.blueprint import Blueprint
+from ducknorm.engines.columns import Columns
+from ducknorm.transforms.fit_table import Summarize
 from ducknorm.transforms.fitter import Summaries
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.kernels.segments import column_segments
+from ducknorm.transforms.sampling import FOLD_KEY, Reservoirs, Rows
 from ducknorm.transforms.sql.quoting import name
-from ducknorm.transforms.summaries.merging import Merger, merge_all
+from ducknorm.transforms.summaries.merging import Merger, MergesFields, merge_all
 from ducknorm.transforms.summaries.reservoir import Reservoir, scrambled
 from ducknorm.transforms.summaries.summary import Needs, Summary
 from ducknorm.transforms.table_fit import TableFit
 from ducknorm.transforms.tally import Tally
-from ducknorm.warehouse.batches import Layout, Part, Rows, ahead, read
+from ducknorm.warehouse.batches import Layout, Part, ahead, read
 from ducknorm.warehouse.connection import Connection
 from ducknorm.warehouse.outputs import Sink
-from ducknorm.warehouse.writing import Shape, write
+from ducknorm.warehouse.writing import write
 
 Tick = Callable[[int], None]
-Summarize = Callable[[Batch], Summaries]
+"""Is told how many of the part's rows are done."""
 
 _MOMENTS = Needs(spread=True)
 
 
-class _Merging:
-    """Merges field by field. Numbers add up, and fields that are None stay so."""
-
-    def merge(self, other: Self) -> Self:
-        def merged(a: Any, b: Any) -> Any:
-            return None if a is None else a + b if isinstance(a, int) else a.merge(b)
-
-        names = [field.name for field in fields(self)]  # type: ignore[arg-type]
-        return type(self)(*(merged(getattr(self, key), getattr(other, key)) for key in names))
-
-
 @dataclass(frozen=True)
-class Survey(_Merging):
-    summary: Summary
+class Survey(MergesFields):
+    moments: Summary
     digest: int
     """Of every value of every column, and the rows' order."""
-    learned: Reservoir
-    other: Reservoir | None
-    """Of the rows that `fit_where` leaves out."""
-    scored: Reservoir | None
-    """Of the learned rows that have a target."""
-    first_stage: Summaries | None
+    drawn: Reservoirs
+    summaries: Summaries | None
 
 
 @dataclass(frozen=True)
-class Staged(_Merging):
+class Written(MergesFields):
+    """Measurements of the values that were written."""
+
     tally: Tally
-    summary: Summary
+    moments: Summary
     sample: Reservoir
     learned: Summary | None
-    """Only where that differs from `summary`."""
+    """The moments on the rows that the fit learned from, unless those are all rows."""
     learned_groups: Summary | None
 
 
 def survey(
-    connection: Connection,
-    part: Part,
-    tick: Tick,
-    *,
-    blueprint: Blueprint,
-    columns: list[str],
-    summarize: Summarize | None,
+    connection: Connection, part: Part, tick: Tick, *, columns: Columns, summarize: Summarize | None
 ) -> Survey:
-    """Count, digest and sample the source. Where the methods are known, begin the fit too."""
-    extras = {"hash": f"hash({', '.join(map(name, columns))})"}
-    extras |= {"fold": name(blueprint.fold_key)} if blueprint.fold_key else {}
-    draws = blueprint.draws
+    """Count, digest, sample and summarize the rows."""
+    extras = {"hash": f"hash({', '.join(map(name, columns.shape.types))})"}
+    if columns.recipe and columns.recipe.fold_key:
+        extras[FOLD_KEY] = name(columns.recipe.fold_key)
 
-    def look(rows: Rows) -> Survey:
-        tickets, batch = _tickets(rows), rows.batch
-        scored = None
-        if draws.scored:
-            eligible = np.isfinite(batch.values[-1]) & (True if rows.learn is None else rows.learn)
-            if batch.groups is not None and blueprint.group_stride > 1:
-                eligible &= batch.groups % blueprint.group_stride == 0
-            scored = draws.scored.sample(batch, tickets, eligible, rows.extras.get("fold"))
-        return Survey(
-            _summary(batch.values),
-            int(scrambled(rows.extras["hash"].to_numpy() ^ tickets).sum()),
-            draws.learned.sample(batch, tickets, rows.learn),
-            None if rows.learn is None else draws.other.sample(batch, tickets, ~rows.learn),
-            scored,
-            summarize(rows.learned()) if summarize else None,
-        )
+    def measure(rows: Rows) -> Survey:
+        digest = int(scrambled(rows.extras["hash"].to_numpy() ^ rows.tickets).sum())
+        summaries = summarize(rows.learned) if summarize else None
+        return Survey(_moments(rows.batch.values), digest, columns.sampler.draw(rows), summaries)
 
-    return merge_all(map(look, _ticking(connection, part, blueprint.layout.plus(extras), tick)))
+    return merge_all(map(measure, _read(connection, part, columns.layout.plus(extras), tick)))
 
 
-def summaries(
+def summarize_learned(
     connection: Connection, part: Part, tick: Tick, *, layout: Layout, summarize: Summarize
 ) -> Summaries:
-    return merge_all(summarize(rows.learned()) for rows in _ticking(connection, part, layout, tick))
+    """Summarize the rows that the fit learns from."""
+    return merge_all(summarize(rows.learned) for rows in _read(connection, part, layout, tick))
 
 
-def stage(
-    connection: Connection,
-    part: Part,
-    tick: Tick,
-    *,
-    blueprint: Blueprint,
-    fit: TableFit,
-    shape: Shape,
-    inverse: bool,
-    sink: Sink,
-) -> Staged:
+def write_transformed(
+    connection: Connection, part: Part, tick: Tick, *, columns: Columns, fit: TableFit, sink: Sink
+) -> Written:
     """Transform the rows into the sink, measuring them on the way."""
-    measured, positions = Merger[Staged](), blueprint.positions
-    grouped = blueprint.recipe and blueprint.layout.grouping
+    measured = Merger[Written]()
+    positions = columns.positions
+    groups = len(columns.layout.grouping or ()) if columns.recipe else 0
 
     def transformed() -> Iterator[tuple[list[Floats], Mapping[str, pa.Array]]]:
-        for rows in _ticking(connection, part, blueprint.layout.plus(shape.carried), tick):
-            values, tally = fit.apply(rows.batch, blueprint.names, inverse, in_place=True)
-            out = Batch(values, rows.batch.groups)
-            learned = out if rows.learn is None else out.take(rows.learn)
-            measured.add(Staged(
-                tally,
-                _summary(values),
-                blueprint.draws.learned.sample(out, _tickets(rows), rows.learn),
-                None if rows.learn is None else _summary(learned.values),
-                _group_summary(learned, len(grouped)) if grouped else None,
-            ))  # fmt: skip
+        for rows in _read(connection, part, columns.layout.plus(columns.shape.carried), tick):
+            values, tally = fit.apply(rows.batch, columns.names, columns.inverse, in_place=True)
+            out = Rows(Batch(values, rows.batch.groups), rows.start, rows.learn)
+            sample = columns.sampler.learned.sample(out.batch, out.tickets, out.learn)
+            learned = None if out.learn is None else _moments(out.learned.values)
+            by_group = _group_moments(out.learned, groups) if groups else None
+            measured.add(Written(tally, _moments(values), sample, learned, by_group))
             yield [values[position] for position in positions], rows.extras
 
-    write(connection, part, shape, ahead(transformed()), sink)
+    write(connection, part, columns.shape, ahead(transformed()), sink)
     return measured.result()
 
 
-def _ticking(connection: Connection, part: Part, layout: Layout, tick: Tick) -> Iterator[Rows]:
+def _read(connection: Connection, part: Part, layout: Layout, tick: Tick) -> Iterator[Rows]:
     for rows in read(connection, part, layout):
         tick(rows.start - part.start)
         yield rows
 
 
-def _tickets(rows: Rows) -> np.ndarray:
-    return scrambled(np.arange(rows.start, rows.start + rows.batch.rows, dtype=np.uint64))
-
-
-def _summary(values: Floats) -> Summary:
+def _moments(values: Floats) -> Summary:
     segments = column_segments(np.arange(len(values)), values.shape[1])
     return Summary.of(values.reshape(-1), segments, len(values), _MOMENTS)
 
 
-def _group_summary(batch: Batch, groups: int) -> Summary:
+def _group_moments(batch: Batch, groups: int) -> Summary:
     segments, _ = batch.by_group.segments(np.arange(len(batch.values)), groups)
+    seen = segments[segments[:, 2] >= 0]
     flat = batch.by_group.values.reshape(-1)
-    return Summary.of(
-        flat, segments[segments[:, 2] >= 0], len(batch.values) * groups, _MOMENTS, groups
-    )
+    return Summary.of(flat, seen, len(batch.values) * groups, _MOMENTS, groups)

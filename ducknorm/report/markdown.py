@@ -3,7 +3,7 @@
 import html
 import re
 
-from ducknorm.result import Summary, checks_line, failed_checks, headline, shape_change
+from ducknorm.result import ResultJson, checks_line, failed_checks, headline, shape_change
 
 _MOST_ROWS = 25
 _MOST_CHARACTERS = 7_500  # MLflow's tags hold 8,000
@@ -15,7 +15,7 @@ def escaped(text: object) -> str:
     return re.sub(r"([\\`*_\[\]~])", r"\\\1", plain).replace("|", "&#124;")
 
 
-def markdown(summary: Summary) -> str:
+def markdown(summary: ResultJson) -> str:
     lines = [f"**{escaped(headline(summary))}**", ""]
     if r2 := summary["r2"]:
         lines += [f"{r2['verdict']} ({escaped(r2['basis'])})", ""]

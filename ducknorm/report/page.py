@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ducknorm.expectations.evidence import Evidence
 
 
-def page(summary: result.Summary, evidence: "Evidence") -> str:
+def page(summary: result.ResultJson, evidence: "Evidence") -> str:
     columns = [
         {
             "name": name,

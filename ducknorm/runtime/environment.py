@@ -29,19 +29,19 @@ _NOISY = ("mlflow", "alembic", "great_expectations", "distributed")
 
 
 def prepare() -> None:
-    """Before the libraries are imported."""
+    """Set the environment that the libraries read when they are imported."""
     os.environ.update(_DEFAULTS | dict(os.environ) | PRIVATE)
 
 
 def hush() -> None:
-    """After they are imported. Their failures reach the user as exceptions."""
+    """Silence the libraries' loggers, after importing them. Failures come as exceptions."""
     for name in _NOISY:
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Collecting garbage while millions of objects are made, and none freed, costs seconds."""
+    """Pause garbage collection, which costs seconds while imports make millions of objects."""
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -53,7 +53,7 @@ def importing() -> Iterator[None]:
 
 @contextmanager
 def borrowed() -> Iterator[None]:
-    """`prepare` for a while, in a process that is someone else's."""
+    """Run `prepare`, and afterwards restore the caller's environment and logging."""
     environment, root = dict(os.environ), logging.getLogger()
     handlers, loggers = root.handlers[:], [root, *map(logging.getLogger, _NOISY)]
     levels = [logger.level for logger in loggers]
@@ -68,17 +68,3 @@ def borrowed() -> Iterator[None]:
         root.handlers[:] = handlers  # importing Prefect installs its own
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
-
-
-@contextmanager
-def prefect_off_the_console() -> Iterator[None]:
-    """Its records of flows and tasks still go to its server."""
-    loggers = [logging.getLogger(name) for name in ("prefect", "prefect._internal")]
-    before = [(logger.propagate, logger.handlers) for logger in loggers]
-    for logger in loggers:
-        logger.propagate, logger.handlers = False, [logging.NullHandler()]
-    try:
-        yield
-    finally:
-        for logger, settings in zip(loggers, before, strict=True):
-            logger.propagate, logger.handlers = settings

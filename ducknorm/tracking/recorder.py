@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlparse
 
 from mlflow.entities import (
     Dataset,
@@ -19,7 +20,6 @@ from mlflow.entities import (
     Param,
     RunTag,
 )
-from mlflow.utils.file_utils import local_file_uri_to_path
 
 from ducknorm import __version__
 from ducknorm.config import yaml_text
@@ -31,13 +31,12 @@ CONFIG_PATH, COMMAND = "ducknorm.config_path", "ducknorm.command"
 
 
 def key_names(columns: Iterable[str]) -> dict[str, str]:
-    """A distinct name for each column that MLflow accepts in keys, whatever the column holds."""
+    """Give each column a distinct name that MLflow accepts in keys."""
     names = {}
     for column in columns:
         safe = re.sub(r"[^\w .-]|^[. ]|[. ]$", "_", column)[:150]
-        names[column] = (
-            safe if safe == column else f"{safe}-{hashlib.sha256(column.encode()).hexdigest()[:6]}"
-        )
+        digest = hashlib.sha256(column.encode()).hexdigest()[:6]
+        names[column] = column if safe == column else f"{safe}-{digest}"
     return names
 
 
@@ -50,15 +49,21 @@ class Recorder:
         title: str | None = None,
         locked: bool = True,
     ) -> None:
-        """Only a run that holds the pipeline's lock may be closed by the next one as abandoned."""
-        self.store, self.client, self.config = store, store.client, config
+        """Start the run. If it is `locked`, the pipeline's next run may close it as abandoned."""
+        self.store = store
+        self.client = store.client
+        self.config = config
         self.hide = config.variables.hide
         self.experiment = store.experiment() or ""
-        tags = {COMMAND: command, CONFIG_PATH: str(config.path), "ducknorm.version": __version__,
-                "mlflow.source.name": config.path.name, "mlflow.source.type": "LOCAL"}  # fmt: skip
-        self.run = self.client.create_run(
-            self.experiment, tags=tags | ({OWNER: store.owner} if locked else {}), run_name=title
-        )
+        tags = {
+            COMMAND: command,
+            CONFIG_PATH: str(config.path),
+            "ducknorm.version": __version__,
+            "mlflow.source.name": config.path.name,
+            "mlflow.source.type": "LOCAL",
+        }
+        owner = {OWNER: store.owner} if locked else {}
+        self.run = self.client.create_run(self.experiment, tags=tags | owner, run_name=title)
         self.id: str = self.run.info.run_id
         self.files({CONFIG_FILE: yaml_text.dump(config.filled())})
 
@@ -69,53 +74,39 @@ class Recorder:
         tags: Mapping[str, Any] | None = None,
     ) -> None:
         now = int(time.time() * 1000)
+        known = {k: v for k, v in (metrics or {}).items() if v is not None and math.isfinite(v)}
         self.client.log_batch(
             self.id,
-            [
-                Metric(key, float(v), now, 0)
-                for key, v in (metrics or {}).items()
-                if v is not None and math.isfinite(v)
-            ],
+            [Metric(key, float(value), now, 0) for key, value in known.items()],
             [Param(key, self.hide(str(value))[:6000]) for key, value in (params or {}).items()],
             [RunTag(key, str(value)[:8000]) for key, value in (tags or {}).items()],
         )
 
     def files(self, files: Mapping[str, Any]) -> None:
-        """Text is stored as it is, so hide secrets in it first. Other data becomes JSON."""
+        """Log artifacts. Text is stored as it is, so hide secrets first; the rest becomes JSON."""
         with tempfile.TemporaryDirectory() as folder:
             for file, content in files.items():
                 path = Path(folder, file)
                 path.parent.mkdir(parents=True, exist_ok=True)
-                text = (
-                    content
-                    if isinstance(content, str)
-                    else json.dumps(
-                        self.config.variables.hide_in(content), default=str, ensure_ascii=False
-                    )
-                )
-                path.write_text(text, encoding="utf-8")
+                if not isinstance(content, str):
+                    hidden = self.config.variables.hide_in(content)
+                    content = json.dumps(hidden, default=str, ensure_ascii=False)
+                path.write_text(content, encoding="utf-8")
             self.client.log_artifacts(self.id, folder)
 
     def table(self, file: str, rows: list[dict[str, Any]]) -> None:
-        """A table that MLflow's UI can show and compare across runs."""
+        """Log a table that MLflow's UI can show and compare across runs."""
         columns = list(dict.fromkeys(key for row in rows for key in row))
-        self.files(
-            {
-                file: {
-                    "columns": columns,
-                    "data": [[row.get(key) for key in columns] for row in rows],
-                }
-            }
-        )
+        data = [[row.get(key) for key in columns] for row in rows]
+        self.files({file: {"columns": columns, "data": data}})
         self.log(tags={"mlflow.loggedArtifacts": json.dumps([{"path": file, "type": "table"}])})
 
     def dataset(self, label: str, digest: str, rows: int, types: Mapping[str, str]) -> None:
         label = self.hide(label)
         profile = json.dumps({"num_rows": rows, "num_elements": rows * len(types)})
         dataset = Dataset(label[:500], digest, "local", json.dumps({"uri": label}), None, profile)
-        self.client.log_inputs(
-            self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "source")])]
-        )
+        context = InputTag("mlflow.data.context", "source")
+        self.client.log_inputs(self.id, [DatasetInput(dataset, [context])])
 
     def model(self, fit_json: str) -> str:
         """Log the fit as a pyfunc model, and return the model's URI. Registering comes later."""
@@ -129,12 +120,11 @@ class Recorder:
         return f"models:/{logged.model_id}"
 
     def local_path(self, file: str) -> Path | None:
-        """Where an artifact is, if the store is on this machine."""
-        uri = self.run.info.artifact_uri
-        return Path(local_file_uri_to_path(uri), file) if uri.startswith(("file:", "/")) else None
+        """Return where an artifact is, if the store is on this machine."""
+        uri = urlparse(self.run.info.artifact_uri)
+        return Path(unquote(uri.path), file) if uri.scheme in ("file", "") else None
 
     def end(self, status: str, description: str) -> None:
         self.log(tags={STATUS: status, "mlflow.note.content": description})
-        self.client.set_terminated(
-            self.id, "FAILED" if status in ("rejected", "error") else "FINISHED"
-        )
+        failed = status in ("rejected", "error")
+        self.client.set_terminated(self.id, "FAILED" if failed else "FINISHED")

@@ -35,12 +35,10 @@ class ServedFit:
         # A server would write NaN, which is not JSON. It writes None and pandas' NA as null.
         for position in np.flatnonzero(result.isna().any().to_numpy()):
             column = result.iloc[:, position]
-            nullable = (
-                column.astype("Float64")
-                if column.dtype.kind == "f"
-                else column.astype(object).where(column.notna(), None)
-            )
-            result.isetitem(position, nullable)
+            if column.dtype.kind == "f":
+                result.isetitem(position, column.astype("Float64"))
+            else:
+                result.isetitem(position, column.astype(object).where(column.notna(), None))
         return result
 
 

@@ -21,9 +21,8 @@ from ducknorm.transforms.table_fit import TableFit
 
 ALIAS = "current"
 FIT_FILE, CONFIG_FILE, SUMMARY_FILE = "fit.json", "config.yaml", "summary.json"
-STATUS, OWNER, MODEL_ID, MODEL_RUN = (
-    f"ducknorm.{key}" for key in ("status", "owner", "model_id", "model_run")
-)
+STATUS, OWNER = "ducknorm.status", "ducknorm.owner"
+MODEL_ID, MODEL_RUN = "ducknorm.model_id", "ducknorm.model_run"
 
 
 @contextmanager
@@ -59,7 +58,9 @@ def read_artifact(client: MlflowClient, run_id: str, file: str) -> bytes | None:
 
 class Store:
     def __init__(self, state: State, name: str) -> None:
-        self.state, self.name, self.client = state, name, connect(state)
+        self.state = state
+        self.name = name
+        self.client = connect(state)
         self.uri = without_password(state.tracking_uri)
         self.owner = f"{socket.gethostname()}:{state.folder}"
 
@@ -85,12 +86,12 @@ class Store:
         text = read_artifact(self.client, run_id, FIT_FILE)
         return serialize.loads(text, f"the fit of MLflow run {run_id}") if text else None
 
-    def summary_of(self, run_id: str) -> dict[str, Any] | None:
+    def result_of(self, run_id: str) -> dict[str, Any] | None:
         text = read_artifact(self.client, run_id, SUMMARY_FILE)
         return json.loads(text) if text else None
 
     def version(self, number: int | None) -> ModelVersion | None:
-        """By number, or else the current one."""
+        """Return the model version of this number, or else the current one."""
         with if_present():
             if number is None:
                 return self.client.get_model_version_by_alias(self.name, ALIAS)
@@ -105,11 +106,9 @@ class Store:
         version = self.version(number)
         fit = self.fit_of(version.run_id) if version and version.run_id else None
         if not version or not fit:
-            what = (
-                "no published fit yet. Run it first"
-                if number is None
-                else f"no version {number}. The MLflow UI lists them"
-            )
+            what = "no published fit yet. Run it first"
+            if number is not None:
+                what = f"no version {number}. The MLflow UI lists them"
             raise InputError(f"the pipeline {self.name!r} has {what}.")
         return version, fit
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ducknorm.transforms.groups import Grouping
 from ducknorm.transforms.kernels.batch import Batch
-from ducknorm.transforms.kernels.jit import Bools
+from ducknorm.transforms.sampling import Rows
 from ducknorm.transforms.sql.quoting import PREFIX, name
 from ducknorm.warehouse.connection import Connection, cursor
 
@@ -43,18 +43,6 @@ class Layout:
         return replace(self, extras=self.extras | extras)
 
 
-@dataclass(frozen=True)
-class Rows:
-    batch: Batch
-    start: int
-    learn: Bools | None
-    """Which rows the fit learns from, where None means all."""
-    extras: dict[str, pa.Array]
-
-    def learned(self) -> Batch:
-        return self.batch if self.learn is None else self.batch.take(self.learn)
-
-
 def read(connection: Connection, part: Part, layout: Layout) -> Iterator[Rows]:
     return ahead(_read(connection, part, layout))
 
@@ -78,14 +66,13 @@ def _read(connection: Connection, part: Part, layout: Layout) -> Iterator[Rows]:
             keys = [pa.chunked_array([next(columns)]) for _ in layout.keys]
             groups = layout.grouping.codes(keys) if layout.grouping else None
             learn = next(columns).to_numpy(zero_copy_only=False) if flags else None
-            yield Rows(
-                Batch(values, groups), start, learn, dict(zip(layout.extras, columns, strict=True))
-            )
+            extras = dict(zip(layout.extras, columns, strict=True))
+            yield Rows(Batch(values, groups), start, learn, extras)
             start += len(record)
 
 
 def ahead(items: Iterator[T]) -> Iterator[T]:
-    """The same items, each made in another thread while the one before it is in use."""
+    """Yield the same items, each made in another thread while the one before it is in use."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)
         while (item := coming.result()) is not None:

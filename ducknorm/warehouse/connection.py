@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 
 from ducknorm.errors import DucknormError, InputError
-from ducknorm.transforms.kernels.jit import Bools
 from ducknorm.transforms.sql.quoting import name, text
 
 SCRATCH = "__ducknorm_scratch"
@@ -32,7 +30,7 @@ def in_memory() -> Connection:
 
 
 def cursor(connection: Connection) -> Connection:
-    """Another connection to the same database, which can work while the first one streams."""
+    """Open another connection to the same database, which can work while the first one streams."""
     other = connection.cursor()
     other.execute(_QUIET).fetchall()
     return other
@@ -60,25 +58,13 @@ def blaming(place: str, remedy: str) -> Iterator[None]:
 
 
 def one_select(connection: Connection, query: str) -> str:
-    """The query without its semicolon. Anything that could write is refused."""
+    """Return the query without its semicolon. Anything that could write is refused."""
     statements = connection.extract_statements(query)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
         raise duckdb.InvalidInputException("this is not a single SELECT statement")
-    return statements[0].query.strip().rstrip(";")
-
-
-def condition_sql(condition: str) -> str:
-    """A user's condition as one expression that is never NULL."""
-    duckdb.SQLExpression(condition)
-    return f"coalesce(CAST(({condition}\n) AS BOOLEAN), false)"
-
-
-def rows_where(table: pa.Table, condition: str) -> Bools:
-    with in_memory() as connection, blaming("fit_where", "Write a SQL condition on the columns."):
-        connection.register("frame", table)
-        numbered = "(SELECT *, row_number() OVER () AS __row FROM frame)"
-        query = f"SELECT {condition_sql(condition)} FROM {numbered} ORDER BY __row"
-        return connection.sql(query).to_arrow_table().column(0).to_numpy()
+    encoded = statements[0].query.encode()
+    ends = [at for at, _ in duckdb.tokenize(statements[0].query) if encoded[at] == ord(";")]
+    return encoded[: min(ends, default=None)].decode()
 
 
 class Warehouse:
@@ -104,13 +90,16 @@ class Warehouse:
             self.set(temp_directory=str(scratch / "spill"))
 
     def set(self, **settings: Any) -> None:
-        """Settings belong to the database, which the caller's process may have open too."""
+        """Change settings until `close`. They are the database's, which a caller may share."""
         for key, value in settings.items():
             self._before.setdefault(key, self.value(f"SELECT current_setting('{key}')"))
             self.connection.execute(f"SET GLOBAL {key} = {text(str(value))}")
 
     def bound_memory(self, columns: int) -> None:
-        self.set(**memory_settings(columns, self.value("SELECT current_setting('threads')")))
+        """Leave room for the row groups that each thread reads and writes, and no more."""
+        threads = self.value("SELECT current_setting('threads')")
+        megabytes = 200 + threads * (80 + 4 * columns)
+        self.set(memory_limit=f"{megabytes}MB", enable_external_file_cache=False)
 
     def scratch_table(self, table: str) -> str:
         if not self._attached:
@@ -134,12 +123,6 @@ class Warehouse:
         self.connection.close()
 
 
-def memory_settings(columns: int, threads: int) -> dict[str, Any]:
-    """Room for the row groups that each thread reads and writes, however many rows there are."""
-    megabytes = 200 + threads * (80 + 4 * columns)
-    return {"memory_limit": f"{megabytes}MB", "enable_external_file_cache": False}
-
-
 def _connect(path: Path, write: bool, timeout: float, waiting: Callable[[str], None]) -> Connection:
     deadline, pause = time.monotonic() + timeout, 0.05
     while True:
@@ -154,9 +137,8 @@ def _connect(path: Path, write: bool, timeout: float, waiting: Callable[[str], N
             write = True  # this process has it open for writing, so share that
         except duckdb.Error as error:
             if "Could not set lock" not in str(error):
-                with blaming(
-                    f"cannot open the database {path}", "Point `database` at a DuckDB file."
-                ):
+                remedy = "Point `database` at a DuckDB file."
+                with blaming(f"cannot open the database {path}", remedy):
                     raise
             holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
             by = holder[1] if holder else "another process"

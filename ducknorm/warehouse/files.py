@@ -1,68 +1,63 @@
 """Parquet, CSV and JSON Lines files as sources. DuckDB parses them; this chooses its options."""
 
 import glob
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from ducknorm.config.config import Config
 from ducknorm.errors import InputError
 from ducknorm.transforms.sql.quoting import file_literal, options_sql
 from ducknorm.warehouse import csv_files
 from ducknorm.warehouse.catalog import column_types
 from ducknorm.warehouse.connection import Warehouse, blaming
+from ducknorm.warehouse.source_spec import SourceSpec
 
 _FORMATS = {"parquet": "parquet|pq", "csv": "csv|tsv|txt|psv", "json": "jsonl|ndjson|json"}
+# Typed from every line, so that a late decimal is not rounded and a late key is not lost.
+_EVERY_JSON_LINE = {
+    "sample_size": -1,
+    "union_by_name": True,
+    "map_inference_threshold": -1,
+    "field_appearance_threshold": 0,
+}
 
 
 def format_of(path: str | Path) -> str | None:
-    matches = (
-        kind
-        for kind, ends in _FORMATS.items()
-        if re.search(rf"\.({ends})(\.gz|\.zst)?$", str(path), re.I)
-    )
-    return next(matches, None)
+    for kind, ends in _FORMATS.items():
+        if re.search(rf"\.({ends})(\.gz|\.zst)?$", str(path), re.I):
+            return kind
+    return None
 
 
 def is_data_file(written: str) -> bool:
     return format_of(written) is not None
 
 
-def matching(config: Config) -> list[Path]:
-    """The source's files, in order. A folder stands for the Parquet files in it."""
-    written = config.settings.source.file or ""
-    literal, output = (
-        config.resolve(written),
-        config.output.file and config.resolve(config.output.file),
-    )
-    pattern = str(Path(glob.escape(str(config.path.parent))) / Path(written).expanduser())
-    found = (
-        [literal]
-        if literal.exists()
-        else [config.resolve(match) for match in glob.glob(pattern, recursive=True)]
-    )
-    paths = sorted(
-        file
-        for path in found
-        for file in (path.resolve().rglob("*.parquet") if path.is_dir() else [path])
-    )
+def matching(spec: SourceSpec) -> list[Path]:
+    """Return the source's files, in order. A folder stands for the Parquet files in it."""
+    written = Path(spec.file or "").expanduser()
+    literal = Path(os.path.normpath(spec.folder / written))
+    found = [literal]
+    if not literal.exists():
+        pattern = str(glob.escape(str(spec.folder)) / written)
+        found = [Path(os.path.normpath(match)) for match in glob.glob(pattern, recursive=True)]
+    listings = (path.resolve().rglob("*.parquet") if path.is_dir() else [path] for path in found)
+    paths = sorted(file for listing in listings for file in listing)
     if not paths:
-        hint = (
-            "Only local or mounted files can be read."
-            if "://" in written
-            else "Paths are relative to the YAML file."
-        )
-        raise InputError(config.problem(f"no file matches {literal}. {hint}", "source"))
-    if output and (
-        _would_match(output, literal, written)
-        or output.resolve() in [path.resolve() for path in paths]
+        hint = "Paths are relative to the YAML file."
+        if "://" in (spec.file or ""):
+            hint = "Only local or mounted files can be read."
+        raise InputError(f"{spec.locate('source')}: no file matches {literal}. {hint}")
+    if (output := spec.output_file) and (
+        _would_match(output, literal, str(written)) or output.resolve() in map(Path.resolve, paths)
     ):
-        message = (
-            f"{output} is among the source's files, or would be next time. Write it elsewhere."
+        raise InputError(
+            f"{spec.locate('output')}: {output} is among the source's files, or would be next "
+            "time. Write it elsewhere."
         )
-        raise InputError(config.problem(message, "output"))
     return paths
 
 
@@ -79,57 +74,42 @@ def parquet_sql(paths: Sequence[Path], options: Mapping[str, Any]) -> str:
 
 def reader(
     warehouse: Warehouse,
-    config: Config,
+    spec: SourceSpec,
     paths: Sequence[Path],
     as_text: Callable[[str, str], bool] | None,
 ) -> tuple[str, bool]:
-    """SQL for the files' rows, and whether it is cheap and stable enough to read on every pass."""
-    options = {key.lower(): value for key, value in config.settings.source.options.items()}
-    kind, place = options.pop("format", None) or format_of(paths[0]), config.origin.locate("source")
+    """Return SQL for the files' rows, and whether it is cheap enough to read on every pass."""
+    options = {key.lower(): value for key, value in spec.options.items()}
+    kind = options.pop("format", None) or format_of(paths[0])
+    as_text = as_text or (lambda column, fault: _is_kept(spec, column))
     if kind not in _FORMATS:
         raise InputError(
-            f"{place}: {paths[0].name} is not named as Parquet, CSV or JSON Lines. Save it as one "
-            f"of those, or set options: {{format: csv}}."
+            f"{spec.locate('source')}: {paths[0].name} is not named as Parquet, CSV or JSON Lines. "
+            "Save it as one of those, or set options: {format: csv}."
         )
-    if config.settings.dask and kind != "parquet":
+    if spec.on_dask and kind != "parquet":
         raise InputError(
-            config.problem(
-                f"Dask workers can share only Parquet files. Convert {paths[0].name} first.", "dask"
-            )
+            f"{spec.locate('dask')}: Dask workers can share only Parquet files. Convert "
+            f"{paths[0].name} first."
         )
     if kind == "csv":
-        return csv_files.read(warehouse, paths, options, as_text or _kept_by(config)), False
+        return csv_files.read(warehouse, paths, options, as_text), False
     if kind == "parquet":
         if not options.get("union_by_name"):
             _require_same_columns(warehouse, paths)
         return parquet_sql(paths, options), True
-    # Typed from every line, so that a late decimal is not rounded and a late key is not lost.
-    options = {
-        "sample_size": -1,
-        "union_by_name": True,
-        "map_inference_threshold": -1,
-        "field_appearance_threshold": 0,
-    } | options
-    relation = f"read_json([{', '.join(map(file_literal, paths))}]{options_sql(options)})"
-    with blaming(place, "Each line must be one JSON object, in UTF-8."):
-        mixed = [
-            column
-            for column, kind in column_types(warehouse.connection, relation).items()
-            if kind == "JSON"
-        ]
-    return csv_files.with_mixed_json_typed(
-        warehouse, relation, mixed, paths[0].name, as_text or _kept_by(config)
-    ), False
+    files = ", ".join(map(file_literal, paths))
+    relation = f"read_json([{files}]{options_sql(_EVERY_JSON_LINE | options)})"
+    with blaming(spec.locate("source"), "Each line must be one JSON object, in UTF-8."):
+        types = column_types(warehouse.connection, relation)
+    mixed = [column for column, kind in types.items() if kind == "JSON"]
+    label = paths[0].name
+    return csv_files.with_mixed_json_typed(warehouse, relation, mixed, label, as_text), False
 
 
-def _kept_by(config: Config) -> Callable[[str, str], bool]:
-    settings = config.settings
-    kept = [
-        word.lower() for word in (*settings.keep, *settings.by, settings.evaluate.group_by or "")
-    ]
-    return lambda column, fault: any(
-        column.lower() == word or fnmatch(column.lower(), word) for word in kept
-    )
+def _is_kept(spec: SourceSpec, column: str) -> bool:
+    folded = column.lower()
+    return any(folded == word or fnmatch(folded, word) for word in map(str.lower, spec.kept))
 
 
 def _require_same_columns(warehouse: Warehouse, paths: Sequence[Path]) -> None:

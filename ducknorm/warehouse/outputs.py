@@ -14,8 +14,6 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ducknorm.config.config import Config
-from ducknorm.errors import InputError
 from ducknorm.transforms.sql.quoting import name, text
 from ducknorm.warehouse import catalog
 from ducknorm.warehouse.connection import Connection, Warehouse
@@ -69,18 +67,18 @@ class Output(ABC):
 
     @abstractmethod
     def existing(self) -> tuple[bool, Stamp | None]:
-        """Whether there is something at the output, and its stamp."""
+        """Return whether there is something at the output, and its stamp."""
 
     @abstractmethod
     def stage(self, stamp: Stamp, parts: int) -> list[Sink]: ...
 
     @abstractmethod
     def staged(self) -> str:
-        """SQL for the staged rows."""
+        """Return SQL for the staged rows."""
 
     @abstractmethod
     def fingerprint(self, staged: bool) -> str:
-        """Changes when someone alters the staged, or the published, contents."""
+        """Return a text that changes with the staged, or the published, contents."""
 
     @abstractmethod
     def publish(self, stamp: Stamp) -> None: ...
@@ -90,51 +88,35 @@ class Output(ABC):
         """Remove whatever this run, or one that was killed, left staged."""
 
     def start_discarding(self) -> None:
-        """`discard`, which need not finish before `stage`."""
+        """Begin `discard`, which may go on in the background until `stage`."""
         self.discard()
-
-
-def open_output(warehouse: Warehouse, config: Config, trial: bool) -> Output:
-    if config.output.file:
-        return ParquetOutput(config.resolve(config.output.file), bool(config.settings.dask))
-    entry = catalog.find(warehouse.connection, config.output.table or "")
-    source = config.settings.source.table
-    if source and entry == catalog.find(warehouse.connection, source):
-        raise InputError(
-            config.problem(
-                f"{entry} is the source, which is never written. Name another output.", "output"
-            )
-        )
-    return TableOutput(warehouse, entry, config.name, trial)
 
 
 class TableOutput(Output):
     def __init__(
         self, warehouse: Warehouse, entry: catalog.Entry, pipeline: str, trial: bool
     ) -> None:
-        self.warehouse, self.entry, self.label, self.trial = warehouse, entry, str(entry), trial
+        self.warehouse = warehouse
         self.connection = warehouse.connection
+        self.entry = entry
+        self.label = str(entry)
+        self.trial = trial
         self._prefix = f"{catalog.STAGING_PREFIX}{pipeline}/"
-        table = self._prefix + entry.table
-        self._staging = (
-            warehouse.scratch_table("trial") if trial else name(entry.catalog, entry.schema, table)
-        )
+        beside = name(entry.catalog, entry.schema, self._prefix + entry.table)
+        self._staging = warehouse.scratch_table("trial") if trial else beside
+        self._schema = name(entry.catalog, entry.schema)
         self._made_schema = False
 
     def existing(self) -> tuple[bool, Stamp | None]:
-        return self.entry.kind is not None, Stamp.read(
-            self.entry.comment
-        ) if self.entry.kind == "table" else None
+        stamp = Stamp.read(self.entry.comment) if self.entry.kind == "table" else None
+        return self.entry.kind is not None, stamp
 
     def stage(self, stamp: Stamp, parts: int) -> list[Sink]:
-        known = (
-            "SELECT count(*) FROM duckdb_schemas() WHERE database_name = ? AND lower(schema_name) "
-            "= lower(?)"
-        )
+        known = "FROM duckdb_schemas() WHERE database_name = ? AND lower(schema_name) = lower(?)"
         if not self.trial and not self.warehouse.value(
             known, self.entry.catalog, self.entry.schema
         ):
-            self.connection.execute(f"CREATE SCHEMA {name(self.entry.catalog, self.entry.schema)}")
+            self.connection.execute(f"CREATE SCHEMA {self._schema}")
             self._made_schema = True
         return [Sink(f"CREATE OR REPLACE TABLE {self._staging} AS")]
 
@@ -145,11 +127,8 @@ class TableOutput(Output):
         relation = self._staging if staged else self.entry.sql
         types = catalog.column_types(self.connection, relation)
         shape = f"hash({text(json.dumps(types))})"
-        return str(
-            self.warehouse.value(
-                f"SELECT sum(hash(hash({', '.join(map(name, types))}))) + {shape} FROM {relation}"
-            )
-        )
+        row = f"hash(hash({', '.join(map(name, types))}))"
+        return str(self.warehouse.value(f"SELECT sum({row}) + {shape} FROM {relation}"))
 
     def publish(self, stamp: Stamp) -> None:
         try:
@@ -171,7 +150,7 @@ class TableOutput(Output):
             if entry.table.startswith(self._prefix):
                 self.connection.execute(f"DROP TABLE {entry.sql}")
         if self._made_schema:
-            self.connection.execute(f"DROP SCHEMA {name(self.entry.catalog, self.entry.schema)}")
+            self.connection.execute(f"DROP SCHEMA {self._schema}")
 
 
 class ParquetOutput(Output):
@@ -213,10 +192,9 @@ class ParquetOutput(Output):
         return parquet_sql(self._parts, {"hive_partitioning": False})
 
     def fingerprint(self, staged: bool) -> str:
-        """Parquet is not altered in place, and whatever rewrites it drops the stamp."""
-        return str(
-            sum(path.stat().st_size for path in (self._parts if staged else self._published()))
-        )
+        """Return the size. Parquet is not altered in place, and rewriting it drops the stamp."""
+        paths = self._parts if staged else self._published()
+        return str(sum(path.stat().st_size for path in paths))
 
     def publish(self, stamp: Stamp) -> None:
         folder, new = self._parts[0].parent, self._parts[0]
@@ -230,7 +208,7 @@ class ParquetOutput(Output):
         self._previous = previous
 
     def start_discarding(self) -> None:
-        """Deleting gigabytes is time spent waiting for the disk, in which rows can be read."""
+        """Delete in a thread: gigabytes keep the disk busy, and rows can be read meanwhile."""
         self._sweeper.submit(self._sweep)
 
     def discard(self) -> None:
@@ -238,7 +216,7 @@ class ParquetOutput(Output):
         self._sweep()
 
     def _sweep(self) -> None:
-        """The version before the last publishing stays until the next run, for slow readers."""
+        """Delete old versions. The one just replaced stays until the next run, for slow readers."""
         spared = {self.path.resolve(), self._previous}
         for leftover in self._versions.iterdir() if self._versions.is_dir() else ():
             if leftover.is_symlink():

@@ -1,17 +1,17 @@
 """A pipeline's source as one snapshot that every pass reads in the same order."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from ducknorm.config.config import Config
 from ducknorm.errors import DucknormError, InputError, suggest
 from ducknorm.transforms.recipe import Kind
 from ducknorm.transforms.sql.quoting import PREFIX, name
 from ducknorm.warehouse import catalog, files
-from ducknorm.warehouse.connection import Warehouse, blaming, condition_sql, one_select
+from ducknorm.warehouse.conditions import condition_sql, is_row_local
+from ducknorm.warehouse.connection import Warehouse, blaming, one_select
+from ducknorm.warehouse.source_spec import SourceSpec
 
 
 @dataclass(frozen=True)
@@ -39,111 +39,75 @@ class Snapshot:
                 )
 
 
-def require_files(config: Config) -> None:
-    """Fail early, and before DuckDB would create an empty database."""
-    if config.database and not config.database.is_file():
-        message = f"there is no file {config.database}. Paths are relative to the YAML file."
-        raise InputError(config.problem(message, "database"))
-    if config.settings.source.file:
-        files.matching(config)
-
-
-def open_source(
-    warehouse: Warehouse, config: Config, as_text: Callable[[str, str], bool] | None = None
+def take_snapshot(
+    warehouse: Warehouse, spec: SourceSpec, as_text: Callable[[str, str], bool] | None = None
 ) -> Snapshot:
-    """`as_text` is asked, with a CSV column's name and fault, whether it may be left as text."""
-    source, connection = config.settings.source, warehouse.connection
+    """Open the source, first copying it if it could change between passes or is slow to parse.
+
+    `as_text` is asked, with a CSV column's name and fault, whether it may be left as text.
+    """
+    connection = warehouse.connection
     keys: frozenset[str] = frozenset()
-    parquet: Sequence[Path] = ()
-    with blaming(config.origin.locate("source"), "Correct the source."):
-        warehouse.set(file_search_path=str(config.path.parent))
-        if source.table:
-            entry = _existing(warehouse, config, source.table)
-            label, keys = str(entry), catalog.declared_keys(connection, entry)
-            relation = (
-                entry.sql
-                if entry.kind == "table"
-                else _materialized(warehouse, f"FROM {entry.sql}")
-            )
-        elif source.query:
-            label, relation = (
-                "the query",
-                _materialized(warehouse, one_select(connection, source.query)),
-            )
+    signatures = {}
+    with blaming(spec.locate("source"), "Correct the source."):
+        warehouse.set(file_search_path=str(spec.folder))
+        if spec.table:
+            entry = _existing(warehouse, spec, spec.table)
+            keys = catalog.declared_keys(connection, entry)
+            label, relation, in_place = str(entry), entry.sql, entry.kind == "table"
+        elif spec.query:
+            query = one_select(connection, spec.query)
+            label, relation, in_place = "the query", f"({query}\n)", False
         else:
-            label, paths = source.file or "", files.matching(config)
-            query, in_place = files.reader(warehouse, config, paths, as_text)
-            relation, parquet = (
-                (query, paths) if in_place else (_materialized(warehouse, f"FROM {query}"), ())
-            )
-        signatures = {path: _signature(path) for path in parquet}
+            label = spec.file or ""
+            paths = files.matching(spec)
+            relation, in_place = files.reader(warehouse, spec, paths, as_text)
+            signatures = {path: _signature(path) for path in paths if in_place}
+        if not in_place:
+            relation = _materialized(warehouse, f"FROM {relation}")
         types = catalog.column_types(connection, relation)
         rows = warehouse.value(f"SELECT count(*) FROM {relation}")
     if not rows:
         raise InputError(
-            config.problem(f"{label} has no rows: it is empty. Load it first.", "source")
+            f"{spec.locate('source')}: {label} has no rows: it is empty. Load it first."
         )
     return Snapshot(relation, label, types, rows, keys, parquet=signatures)
 
 
-def with_fit_where(warehouse: Warehouse, config: Config, snapshot: Snapshot) -> Snapshot:
-    """A condition that could pick other rows on another pass is evaluated once, and stored."""
-    if not (written := config.settings.fit_where):
-        return snapshot
-    with blaming(
-        config.origin.locate("fit_where"), "Write a SQL condition on the source's columns."
-    ):
+def with_fit_where(
+    warehouse: Warehouse, spec: SourceSpec, snapshot: Snapshot, written: str
+) -> Snapshot:
+    """Mark the rows to learn from. A condition that could change is evaluated once, and stored."""
+    place = spec.locate("fit_where")
+    with blaming(place, "Write a SQL condition on the source's columns."):
         condition = condition_sql(written)
-        unstable = warehouse.connection.execute(
-            "SELECT function_name FROM duckdb_functions() WHERE stability <> 'CONSISTENT'"
-        ).fetchall()
-        words = [
-            "select",
-            "from",
-            "over",
-            "current_\\w+",
-            "local\\w+",
-            *(rf"{re.escape(n)}\s*\(.*" for (n,) in unstable),
-        ]
-        if re.search(
-            rf"\b({'|'.join(words)})\b", re.sub(r"'[^']*'", "", written) + " x", re.IGNORECASE
-        ):
-            if config.settings.dask:
-                message = (
-                    "on Dask this can only use a row's own values. For a random split, write "
-                    "hash(id) % 10 < 8."
-                )
-                raise InputError(config.problem(message, "fit_where"))
+        if not is_row_local(warehouse.connection, condition, snapshot.types):
             row, flag = f"{PREFIX}row", f"{PREFIX}learn"
             numbered = f"(SELECT *, row_number() OVER () AS {row} FROM {snapshot.relation})"
             query = (
                 f"SELECT * EXCLUDE ({row}), {condition} AS {flag} FROM {numbered} ORDER BY {row}"
             )
-            snapshot, condition = (
-                replace(snapshot, relation=_materialized(warehouse, query, "split")),
-                name(flag),
-            )
-        if not warehouse.value(f"SELECT bool_or({condition}) FROM {snapshot.relation}"):
-            raise InputError(
-                config.problem(
-                    "this picks no rows, so there is nothing to learn from. Widen it.", "fit_where"
+            if spec.on_dask:
+                catalog.column_types(warehouse.connection, f"({query})")  # a typo is named first
+                raise InputError(
+                    f"{place}: on Dask this can only use a row's own values. For a random split, "
+                    "write hash(id) % 10 < 8."
                 )
-            )
+            snapshot = replace(snapshot, relation=_materialized(warehouse, query, "split"))
+            condition = name(flag)
+        if not warehouse.value(f"SELECT bool_or({condition}) FROM {snapshot.relation}"):
+            problem = "this picks no rows, so there is nothing to learn from. Widen it."
+            raise InputError(f"{place}: {problem}")
     return replace(snapshot, learn_where=condition)
 
 
-def _existing(warehouse: Warehouse, config: Config, written: str) -> catalog.Entry:
+def _existing(warehouse: Warehouse, spec: SourceSpec, written: str) -> catalog.Entry:
     entry = catalog.find(warehouse.connection, written)
     if entry.kind is None:
-        known = [
-            str(known).removeprefix("main.") for known in catalog.entries(warehouse.connection)
-        ]
-        hint = (
-            "For a file, write {file: path}."
-            if files.is_data_file(written)
-            else suggest(written, known)
-        )
-        raise InputError(config.problem(f"there is no table or view {written!r}. {hint}", "source"))
+        known = [str(each).removeprefix("main.") for each in catalog.entries(warehouse.connection)]
+        is_file = files.is_data_file(written)
+        hint = "For a file, write {file: path}." if is_file else suggest(written, known)
+        raise InputError(f"{spec.locate('source')}: there is no table or view {written!r}. {hint}")
     return entry
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ducknorm.errors import InputError, counted, raise_all, suggest
-from ducknorm.transforms.recipe import Names
+from ducknorm.transforms.names import Names
 from ducknorm.transforms.sql.quoting import name, text
 from ducknorm.warehouse.catalog import column_types, kind_of
 from ducknorm.warehouse.connection import Warehouse

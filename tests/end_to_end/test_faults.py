@@ -18,7 +18,7 @@ KILLED_AT = """
 import os, sys
 from ducknorm.runtime import environment
 environment.prepare()
-from ducknorm.pipeline.run import Run
+from ducknorm.flows import normalize
 from ducknorm.tracking.store import Store
 from ducknorm.cli.main import main
 
@@ -38,7 +38,8 @@ HOLDER = (
 
 
 @pytest.mark.parametrize(
-    ("patch", "published"), [("Run.validate = die", False), ("Store.make_current = register", True)]
+    ("patch", "published"),
+    [("normalize.validate = die", False), ("Store.make_current = register", True)],
 )
 def test_the_next_run_mends_what_a_kill_left(project, patch, published):
     first = project.run()

@@ -56,7 +56,7 @@ def test_a_run_publishes_the_table_and_records_everything(project):
     of_flow = {"flow_runs": {"id": {"any_": [flow["id"]]}}}
     wait_for(
         lambda: (
-            {"fit", "validate", "publish"}
+            {"fit or reuse", "validate", "publish"}
             <= {task["name"].split("-")[0] for task in prefect_api("task_runs/filter", of_flow)}
         )
     )
@@ -204,7 +204,9 @@ def test_a_query_to_parquet_with_groups_and_fit_where_matches_the_python_api(pro
         "by": "region",
         "fit_where": "id % 4 > 0",
     }
-    source = {"query": "SELECT * FROM houses ORDER BY id DESC; -- newest first"}
+    source = {
+        "query": "SELECT * FROM houses WHERE region <> 'ééé;' ORDER BY id DESC; -- newest first"
+    }
     summary = project.configure(source=source, output={"file": "out/o.parquet"}, **settings).run()
     expected = (
         TableNormalizer(keep="price", **settings).fit_transform(frame)[::-1].reset_index(drop=True)

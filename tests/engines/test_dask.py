@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from ducknorm import InputError
-from ducknorm.pipeline.request import progress
+from ducknorm.runtime.progress import progress
 from tests.project import houses
 
 

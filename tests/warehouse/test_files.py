@@ -5,9 +5,7 @@ import pytest
 
 from ducknorm import InputError
 from ducknorm.config.load import load
-from ducknorm.pipeline.reading import read_only
-from ducknorm.warehouse.source import open_source
-from tests.project import houses, invoke
+from ducknorm.steps.open_source import open_source, read_only
 
 CLEAN = "zip,country,x,n\n01234,NA,1.5,1\n99999,DE,,2\n00001,FR,-1234.25,3\n"
 ROWS = [("01234", "NA", 1.5, 1), ("99999", "DE", None, 2), ("00001", "FR", -1234.25, 3)]
@@ -27,7 +25,7 @@ def read(project, content, name="data.csv", options=None, **settings):
     )
     config = load(project.path)
     with read_only(config) as warehouse:
-        snapshot = open_source(warehouse, config)
+        snapshot = open_source(warehouse, config).snapshot
         return list(snapshot.types), warehouse.connection.sql(
             f"FROM {snapshot.relation}"
         ).fetchall()
@@ -141,26 +139,3 @@ def test_a_glob_matches_columns_by_name_and_widens_types(fresh, kind):
     write("p[3]", x=[3])
     with pytest.raises(InputError, match="differ in the columns 'y'"):
         read(fresh, None, f"p*.{kind}")
-
-
-def test_an_output_that_the_glob_would_read_next_time_is_refused(project):
-    houses().to_parquet(project.folder / "a.parquet")
-    with pytest.raises(InputError, match="among the source's files"):
-        project.configure(
-            database=None, source={"file": "*.parquet"}, output={"file": "b.parquet"}
-        ).run()
-
-
-def test_init_on_an_untidy_csv_writes_a_config_that_runs(project):
-    frame = houses().assign(
-        ticket=["A/5", *map(str, range(599))], postal=[f"{i:05}" for i in range(600)]
-    )
-    (project.folder / "my data.csv").write_text(
-        "Report\n" + frame.to_csv(sep=";", decimal=",", index=False)
-    )
-    config = project.folder / "mine.yaml"
-    assert invoke("init", project.folder / "my data.csv", "-o", config).exit_code == 0
-    assert invoke("run", config).exit_code == 0
-    out = pd.read_parquet(project.folder / "my data_normalized.parquet")
-    assert list(out.postal) == list(frame.postal) and out.ticket[0] == "A/5"
-    assert out.area.std(ddof=0) == pytest.approx(1)

@@ -8,7 +8,7 @@ from ducknorm.errors import DucknormWarning, InputError, listed, suggest
 from ducknorm.transforms.frames import Frame
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.kernels.jit import Floats
-from ducknorm.transforms.recipe import Names
+from ducknorm.transforms.names import Names
 from ducknorm.transforms.table_fit import TableFit
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from ducknorm.errors import raise_all
 from ducknorm.transforms.chain import Chain
-from ducknorm.transforms.recipe import Names, Policy
+from ducknorm.transforms.names import Names
+from ducknorm.transforms.recipe import Policy
 from ducknorm.transforms.sql.expressions import Levels, Steps
 from ducknorm.transforms.sql.quoting import PREFIX, as_double, clipped, name, restored, text
 from ducknorm.transforms.table_fit import TableFit

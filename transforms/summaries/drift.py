@@ -1,7 +1,9 @@
-"""Has a column moved since its fit? A Kolmogorov-Smirnov gate that does not cry wolf."""
+"""Measuring how far a column has moved since its fit, by the Kolmogorov-Smirnov distance."""
 
 import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,9 @@ import numpy as np
 from ducknorm.transforms.kernels.jit import Floats
 
 FALSE_ALARMS = 0.005  # for a whole table of independent rows
-LEAST_DISTANCE = 0.02
-HEAVY_TIE = 0.2
-_KNOTS = 200
+LEAST_DISTANCE = 0.02  # large samples show smaller changes too, which no model would notice
+HEAVY_TIE = 0.2  # a value with this share of the rows would hide a change among the others
+_KNOTS = 200  # the distance is exact to one part in this many, and each knot is stored
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,29 @@ class Drift:
         return self.distance > self.limit
 
 
+class References(Mapping[str, dict[str, Any]]):
+    """Each fitted column's `reference_of`, computed when first needed, since most never are."""
+
+    def __init__(self, names: Sequence[str], sample: Floats, columns: Sequence[str]) -> None:
+        self._names, self._sample, self._columns = names, sample, columns
+
+    @cached_property
+    def _computed(self) -> dict[str, dict[str, Any]]:
+        values = dict(zip(self._names, self._sample, strict=True))
+        return {column: reference_of(values[column]) for column in self._columns}
+
+    def __getitem__(self, column: str) -> dict[str, Any]:
+        return self._computed[column]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+
 def reference_of(values: Floats) -> dict[str, Any]:
-    """A sample's CDF, exact on both sides of evenly ranked knots."""
+    """Return a sample's CDF, exact on both sides of evenly ranked knots."""
     ordered = _sorted(values)
     knots = np.unique(
         ordered[np.linspace(0, len(ordered) - 1, min(_KNOTS, len(ordered))).astype(int)]
@@ -35,7 +58,7 @@ def reference_of(values: Floats) -> dict[str, Any]:
 
 
 def measure_drift(reference: dict[str, Any], values: Floats, columns: int) -> Drift | None:
-    """The worse of two tests: of all values, and of those besides a heavy tie.
+    """Return the worse of two tests: of all values, and of those besides a heavy tie.
 
     None if either side is empty.
     """
@@ -55,7 +78,7 @@ def measure_drift(reference: dict[str, Any], values: Floats, columns: int) -> Dr
 
 
 def outside_limit(fitted: int, rows: int, columns: int) -> float:
-    """How many of `rows` new values may fall outside the range of `fitted` ones by chance."""
+    """Return how many of `rows` new values may leave the range of `fitted` ones by chance."""
     from scipy import stats
 
     if fitted < 2:
@@ -68,11 +91,10 @@ def outside_limit(fitted: int, rows: int, columns: int) -> float:
     low, high = int(0.01 * rows) - 1, rows
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (
-            (low, middle)
-            if stats.binom.sf(middle, rows, rates) @ weights <= risk
-            else (middle, high)
-        )
+        if stats.binom.sf(middle, rows, rates) @ weights <= risk:
+            high = middle
+        else:
+            low = middle
     return high
 
 

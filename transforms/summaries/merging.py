@@ -1,7 +1,8 @@
 """Merging the results of many batches into one."""
 
 from collections.abc import Iterable
-from typing import Generic, Protocol, Self, TypeVar
+from dataclasses import fields
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 
 class Mergeable(Protocol):
@@ -38,3 +39,14 @@ def merge_all(items: Iterable[M]) -> M:
     for item in items:
         merger.add(item)
     return merger.result()
+
+
+class MergesFields:
+    """Makes a dataclass merge field by field. Numbers add up, and fields that are None stay so."""
+
+    def merge(self, other: Self) -> Self:
+        def merged(a: Any, b: Any) -> Any:
+            return None if a is None else a + b if isinstance(a, int) else a.merge(b)
+
+        names = [field.name for field in fields(self)]  # type: ignore[arg-type]
+        return type(self)(*(merged(getattr(self, key), getattr(other, key)) for key in names))

@@ -14,7 +14,7 @@ _SPARE = 1.1  # with this margin on the expected count, a sample hardly ever fal
 
 @kernel
 def scrambled(numbers: np.ndarray) -> np.ndarray:
-    """A fixed one-to-one hash of unsigned 64-bit numbers (the finalizer of SplitMix64)."""
+    """Hash unsigned 64-bit numbers one to one, by the finalizer of SplitMix64."""
     out = np.empty(len(numbers), np.uint64)
     for i in range(len(numbers)):
         mixed = numbers[i] + np.uint64(0x9E3779B97F4A7C15)
@@ -26,7 +26,7 @@ def scrambled(numbers: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Draw:
-    """Of `size` rows, from about `population` eligible ones in the whole table."""
+    """A plan to sample `size` rows, from about `population` eligible ones in the whole table."""
 
     size: int
     population: int
@@ -38,7 +38,7 @@ class Draw:
         eligible: Bools | None,
         keys: pa.Array | None = None,
     ) -> "Reservoir":
-        """Only tickets that have a chance are looked at, which is few of a large table's."""
+        """Sample a batch, looking only at the tickets that are low enough to have a chance."""
         share = _SPARE * self.size / max(self.population, 1)
         hopeful = tickets <= np.uint64(min(int(share * 2**64), 2**64 - 1))
         rows = np.flatnonzero(hopeful if eligible is None else hopeful & eligible)

@@ -1,4 +1,4 @@
-"""The child process of `ducknorm serve` that keeps a deployment for each YAML, and runs them."""
+"""The flow that `ducknorm serve` deploys, and the process that keeps a deployment for each YAML."""
 
 import asyncio
 import os
@@ -6,24 +6,57 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from prefect import get_client
+from prefect import flow, get_client
 from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
 from prefect.runner import Runner
+from prefect.runtime import flow_run
 from prefect.schedules import Cron, Interval
 from prefect.types.entrypoint import EntrypointType
 
 from ducknorm.config.load import load
 from ducknorm.config.schema import Schedule
 from ducknorm.errors import InputError
-from ducknorm.flows.housekeeping import close_abandoned
-from ducknorm.flows.scheduled import scheduled
+from ducknorm.flows.prefect_api import close_abandoned, process_tag
+from ducknorm.request import Request
+from ducknorm.result import ResultJson
+from ducknorm.runtime import environment
 from ducknorm.runtime.child import exit_with_descendants, stop_with_parent
 
 _POLL_SECONDS = 2
+
+
+@flow(name="ducknorm-run", persist_result=False)
+def scheduled(
+    config: str,
+    overrides: dict[str, Any] | None = None,
+    publish: bool = False,
+    force: bool = False,
+    rechoose: bool = False,
+) -> ResultJson:
+    """Normalize a table, as its YAML is now.
+
+    Args:
+        config: The pipeline's YAML file.
+        overrides: As with `--set`, such as {"normalize": "zscore"}. They make the run a trial.
+        publish: Publish in spite of overrides.
+        force: Run even if nothing has changed.
+        rechoose: Let auto choose its methods afresh.
+    """
+    with get_client(sync_client=True) as client:
+        client.update_flow_run(flow_run.id, tags=[*flow_run.tags, process_tag()])
+    pipeline = load(config, overrides)
+    request = Request(pipeline, "run", overrides or {}, None, publish, rechoose, force)
+    with environment.importing():
+        from ducknorm.flows.normalize import fail_if_rejected, normalize_and_report
+    environment.hush()
+    result = normalize_and_report(request)
+    fail_if_rejected(result)
+    return result
 
 
 def deployment(name: str, path: str, schedule: Schedule | None) -> RunnerDeployment:
@@ -59,25 +92,19 @@ async def _deploy(runner: Runner, name: str, path: str, schedule: Schedule | Non
             and limit.active_slots
             and not await client.read_flow_runs(flow_run_filter=running)
         ):
-            await client.update_global_concurrency_limit(
-                limit.name, GlobalConcurrencyLimitUpdate(active_slots=0)
-            )
+            freed = GlobalConcurrencyLimitUpdate(active_slots=0)
+            await client.update_global_concurrency_limit(limit.name, freed)
 
 
 async def _follow(
     runner: Runner, names: dict[str, str], deployed: dict[str, Schedule | None]
 ) -> None:
-    """Carry edits of `schedule` over.
-
-    A file that is broken keeps its schedule, and fails its runs.
-    """
+    """Deploy edits of `schedule`. A broken file keeps its schedule, and fails its runs."""
     seen: dict[str, int] = {}
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         for path, name in names.items():
-            with suppress(
-                Exception
-            ):  # Prefect may be down for a moment too; the next turn tries again
+            with suppress(Exception):  # Prefect may be down for a moment; the next turn retries
                 if (modified := os.stat(path).st_mtime_ns) != seen.get(path):
                     if (schedule := _schedule(path, deployed[path])) != deployed[path]:
                         await _deploy(runner, name, path, schedule)
@@ -106,7 +133,12 @@ async def main(ready: Path, names: dict[str, str]) -> None:
 
 
 if __name__ == "__main__":
+    from ducknorm.flows import (
+        schedule as module,  # Prefect finds the flow by its module's real name
+    )
+
     stop_with_parent(lambda: os.kill(os.getpid(), signal.SIGTERM), grace=10)
+    names = dict(zip(sys.argv[2::2], sys.argv[3::2], strict=True))
     with suppress(SystemExit):
-        asyncio.run(main(Path(sys.argv[1]), dict(zip(sys.argv[2::2], sys.argv[3::2], strict=True))))
+        asyncio.run(module.main(Path(sys.argv[1]), names))
     exit_with_descendants()

@@ -10,7 +10,7 @@ from ducknorm.warehouse.connection import is_disk_full
 
 @contextmanager
 def explained(config: Config) -> Iterator[None]:
-    """The original error is kept as `original`, for `--debug`, and out of the exception's chain."""
+    """Turn any failure into a `DucknormError`, which keeps it as `original` for `--debug`."""
     try:
         yield
     except Exception as error:

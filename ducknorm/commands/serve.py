@@ -8,71 +8,64 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ducknorm.cli.terminal import Terminal
 from ducknorm.config.config import Config
 from ducknorm.config.load import load
 from ducknorm.config.variables import without_password
 from ducknorm.errors import InputError, listed, raise_all
-from ducknorm.flows.session import require_api
-from ducknorm.pipeline.faults import explained
+from ducknorm.failures import explained
+from ducknorm.flows.launch import require_api
 from ducknorm.runtime import environment, servers
 from ducknorm.runtime.child import Child, Server
 from ducknorm.runtime.state import State
 
+Show = Callable[..., None]
+"""Prints lines."""
 
-def ui(terminal: Terminal, path: Path, port: int | None, browser: bool) -> None:
+
+def ui(show: Show, path: Path, port: int | None, browser: bool) -> None:
     config = load(path)
     with suppress(KeyboardInterrupt), ExitStack() as held:
         children, (link,) = _mlflow(held, [config], port)
-        terminal.show(f"MLflow: {link}", *["Press Ctrl-C to stop."] * len(children))
-        if browser and terminal.out.is_terminal:
+        show(f"MLflow: {link}", *["Press Ctrl-C to stop."] * len(children))
+        if browser:
             webbrowser.open(link)
         _watch(children, until=lambda: not children)
 
 
 def serve(
-    terminal: Terminal, paths: Sequence[Path], prefect_port: int | None, mlflow_port: int | None
+    show: Show, paths: Sequence[Path], prefect_port: int | None, mlflow_port: int | None
 ) -> None:
     configs = _load_all(paths)
     state = configs[0].state
     with suppress(KeyboardInterrupt), ExitStack() as held:
-        environment, server = dict(os.environ), None
-        if api := environment.get("PREFECT_API_URL"):
+        variables = dict(os.environ)
+        server = None
+        if api := variables.get("PREFECT_API_URL"):
             require_api()
             lines = [f"Prefect: {without_password(api).rstrip('/').removesuffix('/api')}"]
         else:
-            server = held.enter_context(
-                servers.start_prefect(
-                    state, True, servers.ports(prefect_port, servers.PREFECT_PORT)
-                )
-            )
-            environment |= {
+            ports = servers.ports(prefect_port, servers.PREFECT_PORT)
+            server = held.enter_context(servers.start_prefect(state, True, ports))
+            variables |= {
                 "PREFECT_HOME": str(state.prefect_home),
                 "PREFECT_API_URL": f"{server.url}/api",
                 "PREFECT_API_AUTH_STRING": state.prefect_password(),
             }
-            lines = [
-                f"Prefect: {server.url}  (the password is in {state.prefect_home / 'password'})"
-            ]
+            password_file = state.prefect_home / "password"
+            lines = [f"Prefect: {server.url}  (the password is in {password_file})"]
         children, links = _mlflow(held, configs, mlflow_port)
         if server:
             server.wait("/api/health")
             children.append(server)
         ready = Path(held.enter_context(tempfile.TemporaryDirectory()), "ready")
-        arguments = [
-            str(ready),
-            *(text for config in configs for text in (str(config.path), config.name)),
-        ]
+        pipelines = [text for config in configs for text in (str(config.path), config.name)]
         log = state.make("logs") / "runs.log"
-        children.append(
-            held.enter_context(
-                Child("the scheduler", "ducknorm.flows.deployments", arguments, environment, log)
-            )
-        )
+        command = "ducknorm.flows.schedule", [str(ready), *pipelines]
+        children.append(held.enter_context(Child("the scheduler", *command, variables, log)))
         _watch(children, until=ready.exists)
         for config, link in zip(configs, links, strict=True):
             lines += [f"{config.name}: {_when(config)}", f"  MLflow: {link}"]
-        terminal.show(*lines, f"Runs are logged to {log}. Press Ctrl-C to stop.")
+        show(*lines, f"Runs are logged to {log}. Press Ctrl-C to stop.")
         _watch(children, until=lambda: False)
 
 
@@ -95,7 +88,7 @@ def _load_all(paths: Sequence[Path]) -> list[Config]:
 def _mlflow(
     held: ExitStack, configs: Sequence[Config], port: int | None
 ) -> tuple[list[Child], list[str]]:
-    """A UI for each state folder, unless a team's server has one, and a link for each pipeline."""
+    """Start a UI for each state folder, unless a team has one. Returns them, and the links."""
     remote = os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
     uis: dict[State, Server] = {}
     for config in [] if remote else configs:
@@ -109,11 +102,8 @@ def _mlflow(
     for config in configs:
         with explained(config):
             store = Store(config.state, config.name)
-            links.append(
-                servers.runs_link(
-                    store.uri if remote else uis[config.state].url, store.experiment()
-                )
-            )
+            site = store.uri if remote else uis[config.state].url
+            links.append(servers.runs_link(site, store.experiment()))
     for server in uis.values():
         server.wait("/health")
     return list(uis.values()), links
@@ -122,15 +112,13 @@ def _mlflow(
 def _when(config: Config) -> str:
     if not (schedule := config.settings.schedule):
         return "no schedule; start it from Prefect's UI"
-    return (
-        f"cron {schedule.cron} ({schedule.timezone})"
-        if schedule.cron
-        else f"every {schedule.interval}"
-    )
+    if schedule.cron:
+        return f"cron {schedule.cron} ({schedule.timezone})"
+    return f"every {schedule.interval}"
 
 
 def _watch(children: Sequence[Child], until: Callable[[], bool]) -> None:
-    """If one child dies the command fails, so that a service manager restarts the whole."""
+    """Wait, and fail if a child dies, so that a service manager restarts the whole."""
     while not until():
         for child in children:
             if child.process.poll() is not None:

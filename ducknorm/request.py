@@ -1,20 +1,14 @@
 """What was asked for, beyond the YAML."""
 
-from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-if TYPE_CHECKING:
-    from ducknorm.config.config import Config
-
-progress: ContextVar[Callable[[str], None]] = ContextVar("progress", default=lambda message: None)
-"""Told what a run is doing, for a person who is watching."""
+from ducknorm.config.config import Config
 
 
 @dataclass(frozen=True)
 class Request:
-    config: "Config"
+    config: Config
     """With any overrides applied. For `apply`, its source and output are the ones to use."""
     command: Literal["run", "apply"] = "run"
     overrides: dict[str, Any] = field(default_factory=dict)

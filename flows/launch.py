@@ -1,4 +1,4 @@
-"""The Prefect API that a command's flows report to: the caller's, a team's, or one started here.
+"""Getting ready to run flows: the Prefect API is the caller's, a team's, or one started here.
 
 This module loads no Prefect, so that a local server starts while the libraries are being imported.
 """
@@ -11,22 +11,12 @@ from typing import Any
 
 from ducknorm.config.variables import without_password
 from ducknorm.errors import DucknormError
-from ducknorm.pipeline.faults import explained
-from ducknorm.pipeline.request import Request, progress
-from ducknorm.result import Summary
+from ducknorm.request import Request
+from ducknorm.result import ResultJson
 from ducknorm.runtime import environment
+from ducknorm.runtime.progress import say
 from ducknorm.runtime.servers import start_prefect
 from ducknorm.runtime.state import State
-
-
-def _run(request: Request) -> Summary:
-    from prefect import tags
-
-    from ducknorm.flows.housekeeping import process_tag
-    from ducknorm.flows.normalize import run_flow
-
-    with explained(request.config), tags("ducknorm", process_tag()):
-        return run_flow(request)
 
 
 def _inside_a_flow() -> bool:
@@ -35,20 +25,20 @@ def _inside_a_flow() -> bool:
 
 
 @contextmanager
-def session(state: State, verbose: bool = False) -> Iterator[Callable[[Request], Summary]]:
-    """Lends a function that runs the flow for pipelines of this state folder."""
+def launch(state: State, verbose: bool = False) -> Iterator[Callable[[Request], ResultJson]]:
+    """Connect to Prefect, and lend `run_flow` for the pipelines of this state folder."""
     with ExitStack() as held:
-        progress.get()("starting")
+        say("starting")
         has_api = _inside_a_flow() or os.environ.get("PREFECT_API_URL")
         server = None if has_api else held.enter_context(start_prefect(state))
         with environment.importing():
             from prefect import settings
 
-            import ducknorm.flows.normalize  # noqa: F401
-            from ducknorm.flows.housekeeping import flush_records
+            from ducknorm.flows.normalize import run_flow
+            from ducknorm.flows.prefect_api import flush_records, off_the_console
         environment.hush()
         if not verbose and not _inside_a_flow():
-            held.enter_context(environment.prefect_off_the_console())
+            held.enter_context(off_the_console())
         updates: dict[Any, Any] = {settings.PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False}
         if server:
             server.wait("/api/health")
@@ -64,7 +54,7 @@ def session(state: State, verbose: bool = False) -> Iterator[Callable[[Request],
             held.callback(flush_records)
         if not server:
             require_api()
-        yield _run
+        yield run_flow
 
 
 def require_api() -> None:
@@ -74,11 +64,9 @@ def require_api() -> None:
         try:
             client.hello().raise_for_status()
         except Exception as error:
-            raise DucknormError(
-                without_password(
-                    f"cannot use the Prefect API at {client.api_url} "
-                    f"({str(error).splitlines()[0] if str(error) else type(error).__name__}). "
-                    "Check that it is up and that your credentials are set, or unset "
-                    "PREFECT_API_URL to use a local server."
-                )
-            ) from None
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            message = (
+                f"cannot use the Prefect API at {client.api_url} ({cause}). Check that it is up "
+                "and that your credentials are set, or unset PREFECT_API_URL to use a local server."
+            )
+            raise DucknormError(without_password(message)) from None

@@ -1,0 +1,39 @@
+"""The arguments and options of the commands."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class Format(StrEnum):
+    sql = "sql"
+    json = "json"
+
+
+ConfigPath = Annotated[Path, Argument(metavar="CONFIG", help="The pipeline's YAML file.")]
+ConfigPaths = Annotated[list[Path], Argument(metavar="CONFIG...", help="YAML files.")]
+AnyConfigs = Annotated[list[Path] | None, Argument(metavar="CONFIG...", help="YAML files.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+Debug = Annotated[bool, Option("--debug", help="Show tracebacks and library logs.")]
+Version = Annotated[int | None, Option(min=1, help="A model version, instead of the current one.")]
+Inverse = Annotated[bool, Option("--inverse", help="Turn normalized values back.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a setting, such as evaluate.model=knn."),
+]
+DemoFolder = Annotated[Path, Argument(metavar="DIR", help="Where to build it.")]
+Data = Annotated[Path, Argument(metavar="DB_OR_FILE", help="DuckDB, CSV, Parquet or JSON Lines.")]
+Table = Annotated[str | None, Option(help="The default is the one with the most numbers.")]
+Target = Annotated[str | None, Option(help="The column that a model would predict.")]
+Destination = Annotated[Path | None, Option("--output", "-o", help="The YAML file to write.")]
+FromRun = Annotated[str | None, Option(metavar="ID", help="Repeat a logged run's config.")]
+Publish = Annotated[bool, Option("--publish", help="Publish in spite of --set or --from-run.")]
+Rechoose = Annotated[bool, Option("--rechoose", help="Choose and fit afresh.")]
+Force = Annotated[bool, Option("--force", help="Run even if nothing has changed.")]
+Models = Annotated[
+    list[str] | None, Option("--model", help="ridge, bayesian_ridge or knn. Repeatable.")
+]
+PrefectPort = Annotated[int | None, Option(min=0, max=65535, help="The default is 4200, if free.")]
+MlflowPort = Annotated[int | None, Option(min=0, max=65535, help="The default is 5000, if free.")]

@@ -1,1 +1,0 @@
-"""The steps of a run. Flows only put them in order."""

@@ -1,0 +1,29 @@
+"""Ending a run's record, once its fate is known."""
+
+from ducknorm.report.markdown import markdown
+from ducknorm.report.page import page
+from ducknorm.result import ResultJson
+from ducknorm.steps.open_workspace import Workspace
+from ducknorm.steps.validate import Verdict
+from ducknorm.tracking.contents import result_file
+from ducknorm.tracking.recorder import Recorder
+
+REPORT_FILE = "report.html"
+
+
+def close_record(
+    workspace: Workspace, recorder: Recorder, verdict: Verdict, result: ResultJson
+) -> ResultJson:
+    """Register a published fit, write the report, and end the MLflow run."""
+    store, config = workspace.store, workspace.config
+    if result["status"] == "published" and workspace.request.command == "run":
+        version = store.make_current(store.client.get_run(recorder.id))
+        result = result | {"model_uri": store.uri_of(version)}
+    report = page(result, verdict.evidence)
+    if not (path := recorder.local_path(REPORT_FILE)):
+        path = config.state.make("reports") / f"{config.name}.html"
+        path.write_text(report, encoding="utf-8")
+    result = result | {"report": str(path)}
+    recorder.files({REPORT_FILE: report} | result_file(result))
+    recorder.end(result["status"], markdown(result))
+    return result

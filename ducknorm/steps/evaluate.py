@@ -1,0 +1,41 @@
+"""Scoring whether normalizing helped."""
+
+from dataclasses import dataclass
+
+from ducknorm.errors import InputError, listed
+from ducknorm.runtime.progress import say
+from ducknorm.steps.fit_or_reuse import Fitted
+from ducknorm.steps.profile_rows import Profile
+from ducknorm.transforms.evaluation import scores
+from ducknorm.transforms.selection.planner import kept_choices
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: scores.Scores | None
+    notes: tuple[str, ...] = ()
+
+
+def evaluate(profile: Profile, fitted: Fitted) -> Evaluation:
+    """Cross-validate R² before and after, if the run learned and has a target."""
+    if not profile.columns.recipe or not profile.recipe.specs or not profile.samples.scored:
+        return Evaluation(None)
+    say("cross-validating")
+    config, recipe = profile.source.config, profile.recipe
+    arguments = recipe, profile.samples.scored, recipe.model, config.settings.evaluate.folds
+    try:
+        fresh = scores.evaluate(*arguments)
+    except InputError as error:
+        raise InputError(config.problem(str(error), "evaluate")) from None
+    if fresh is None:
+        return Evaluation(None, ("The target varies in too few folds for an R².",))
+    if not fitted.overruled:
+        return Evaluation(fresh)
+    kept = scores.evaluate(*arguments, kept_choices(recipe, fitted.fit.choices))
+    if not kept or not fresh.clearly_beats(kept):
+        return Evaluation(kept)
+    advice = (
+        f"Other methods for {listed(fitted.overruled)} would now be clearly better: R² "
+        f"{fresh.after:.3f} against {kept.after:.3f}. --rechoose adopts them."
+    )
+    return Evaluation(kept, (advice,))

@@ -1,0 +1,13 @@
+"""Replacing the output."""
+
+from ducknorm.result import ResultJson
+from ducknorm.runtime.progress import say
+from ducknorm.steps.open_workspace import Workspace
+from ducknorm.steps.transform import Staged
+
+
+def publish(workspace: Workspace, staged: Staged, result: ResultJson) -> ResultJson:
+    """Put the staged rows in the output's place, in one atomic step."""
+    say("publishing")
+    workspace.output.publish(staged.stamp)
+    return result | {"status": "published"}

@@ -1,0 +1,179 @@
+"""Matching the config, or a fit, with the source's real columns."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pyarrow as pa
+
+from ducknorm.engines.columns import Columns
+from ducknorm.errors import InputError, listed, raise_all
+from ducknorm.steps.open_source import Source
+from ducknorm.transforms.evaluation.folds import sample_size
+from ducknorm.transforms.frames.apply import match_columns, match_groups
+from ducknorm.transforms.frames.numbers import EXACT
+from ducknorm.transforms.groups import MAX_GROUPS, Grouping
+from ducknorm.transforms.names import Names
+from ducknorm.transforms.recipe import (
+    NUMERIC,
+    Recipe,
+    make_recipe,
+    numeric_text_warning,
+    unclaimed_texts,
+    with_offsets,
+)
+from ducknorm.transforms.sampling import Sampler
+from ducknorm.transforms.sql.quoting import as_double, name
+from ducknorm.transforms.summaries.reservoir import Draw
+from ducknorm.transforms.table_fit import TableFit
+from ducknorm.warehouse import precision
+from ducknorm.warehouse.batches import Layout
+from ducknorm.warehouse.connection import Connection
+from ducknorm.warehouse.writing import Shape
+
+_ISO_TIME = r"^\d{4}(-(\d\d|Q\d|W\d\d)\b|-\d\d-\d\dT|Q\d$|$)"
+
+
+def resolve_columns(source: Source, fit: TableFit | None, inverse: bool = False) -> Columns:
+    """Work out what to read and write: to apply `fit`, or without one to learn a new one."""
+    return _for_applying(source, fit, inverse) if fit else _for_learning(source)
+
+
+def _for_learning(source: Source) -> Columns:
+    config, snapshot, call = source.config, source.snapshot, source.engine.call
+    options = config.settings.fit_options
+    recipe = make_recipe(options, snapshot.kinds, snapshot.keys, config.origin.locate)
+    recipe, warnings = _without_classes(source, recipe)
+    _require_time_order(source, recipe)
+    texts = unclaimed_texts(options, recipe, snapshot.kinds)
+    warnings += numeric_text_warning(call(precision.numeric_texts, snapshot.relation, texts))
+    extents = _extents(source, recipe.names)
+    wanted = {column: extents[column].offset for column in extents if column in recipe.specs}
+    recipe, offsets = with_offsets(recipe, wanted)
+    computed = [column for column, spec in recipe.specs.items() if spec.label != "none"]
+    at_risk = {column: extents[column] for column in computed if column in extents}
+    readers = _readers(source, recipe.names, offsets, at_risk)
+    computed += recipe.outputs[-1:] if recipe.target_spec else []
+    where = snapshot.learn_where
+    grouping = None
+    if recipe.by:
+        keys = call(_distinct_keys, snapshot.relation, recipe.by, where)
+        grouping = Grouping.learn(recipe.by, keys.columns)
+    learned, scored = call(_populations, snapshot.relation, where, readers.get(recipe.target or ""))
+    return Columns(
+        layout=Layout(tuple(readers.values()), recipe.by, grouping, where),
+        shape=Shape(snapshot.types, computed, {}),
+        names=recipe.outputs,
+        computed={column: column for column in computed},
+        offsets=offsets,
+        sampler=Sampler.for_recipe(recipe, len(grouping or ()), snapshot.rows, learned, scored),
+        warnings=warnings,
+        recipe=recipe,
+    )
+
+
+def _for_applying(source: Source, fit: TableFit, inverse: bool) -> Columns:
+    snapshot = source.snapshot
+    present = Names(snapshot.types)
+    try:
+        matched = match_columns(fit, present, inverse)
+        keys = match_groups(fit, present, matched)
+    except InputError as error:
+        raise InputError(f"{snapshot.label}: {error}") from None
+    inputs = list(matched.values())
+    problems = [
+        f"{snapshot.label}: column {column!r} was numeric at fit, but now holds "
+        f"{snapshot.types[column]}. Convert it back, or refit."
+        for column in inputs
+        if snapshot.kinds[column] in ("time", "other")
+    ]
+    raise_all(problems)
+    offsets = {matched[column]: fit.offsets[column] for column in matched if column in fit.offsets}
+    readers = _readers(source, inputs, {} if inverse else offsets, _extents(source, inputs))
+    computed = dict(matched)
+    if not inverse and fit.target_column in matched:
+        computed[fit.target_column] = present.find(fit.target_column) or fit.target_column
+    known = Names([*fit.inputs, *fit.columns])
+    added = [c for c, kind in snapshot.kinds.items() if kind in NUMERIC and known.find(c) is None]
+    warning = f"{listed(added)}: not in the fit, so left as it is. Refit to normalize it."
+    draw = Draw(sample_size(len(matched)), snapshot.rows)
+    return Columns(
+        layout=Layout(tuple(readers.values()), tuple(keys), fit.grouping if keys else None),
+        shape=Shape(snapshot.types, list(computed.values()), offsets if inverse else {}),
+        names=list(matched),
+        computed=computed,
+        offsets=offsets,
+        sampler=Sampler(draw, draw),
+        warnings=[warning] if added else [],
+        inverse=inverse,
+    )
+
+
+def _without_classes(source: Source, recipe: Recipe) -> tuple[Recipe, list[str]]:
+    """Drop a target of labels from the recipe, with a warning: it is not scored."""
+    config, snapshot, target = source.config, source.snapshot, recipe.target
+    if target is None or (kind := snapshot.kinds[target]) in NUMERIC:
+        return recipe, []
+    if kind == "text" and source.engine.call(precision.numeric_texts, snapshot.relation, [target]):
+        return recipe, []
+    cause = f"the target {target!r} holds {kind} values, not numbers"
+    checks_r2 = any(entry.r2 for entry in config.settings.checks)
+    if need := recipe.needs_target() or (checks_r2 and "the r2 check"):
+        message = f"{cause}, and {need} needs numbers. Choose another target."
+        raise InputError(config.problem(message, "target"))
+    warning = f"There is no R², since {cause}; classes are not scored. auto goes by normality."
+    return replace(recipe, target=None), [warning]
+
+
+def _require_time_order(source: Source, recipe: Recipe) -> None:
+    key = recipe.fold_key or ""
+    is_text = recipe.fold_scheme == "ordered" and source.snapshot.kinds[key] == "text"
+    if is_text and not source.engine.call(_sorts_as_time, source.snapshot.relation, key):
+        message = f"{key!r} is text that does not sort in time order. Make it a date or a number."
+        raise InputError(source.config.problem(message, "evaluate", "order_by"))
+
+
+def _extents(source: Source, columns: list[str]) -> dict[str, precision.Extent]:
+    snapshot = source.snapshot
+    texts = [column for column in columns if snapshot.kinds[column] == "text"]
+    types = {column: snapshot.types[column] for column in columns}
+    return source.engine.call(precision.extents, snapshot.relation, types, texts)
+
+
+def _readers(
+    source: Source,
+    columns: list[str],
+    offsets: Mapping[str, int],
+    extents: Mapping[str, precision.Extent],
+) -> dict[str, str]:
+    """Return SQL that reads each column as a DOUBLE, and is known to merge no two values."""
+    texts = [column for column in columns if source.snapshot.kinds[column] == "text"]
+    readers = {c: as_double(c, offsets.get(c, 0), c in texts) for c in columns}
+    doubtful = {
+        column: readers[column]
+        for column, extent in extents.items()
+        if extent.reach + abs(extent.offset - offsets.get(column, 0)) > EXACT
+    }
+    if doubtful:
+        source.engine.call(precision.require_distinct, source.snapshot.relation, doubtful, texts)
+    return readers
+
+
+def _sorts_as_time(connection: Connection, relation: str, column: str) -> bool:
+    iso = f"bool_and(regexp_matches({name(column)}::VARCHAR, '{_ISO_TIME}'))"
+    return bool(connection.execute(f"SELECT {iso} FROM {relation}").fetchall()[0][0])
+
+
+def _populations(
+    connection: Connection, relation: str, where: str | None, target: str | None
+) -> tuple[int, ...]:
+    """Count the rows that are learned from, and those of them that have a target."""
+    counts = f"count(*), count(*) FILTER (isfinite({target or 'NULL::DOUBLE'}))"
+    query = f"SELECT {counts} FROM {relation} WHERE {where or 'true'}"
+    return connection.execute(query).fetchall()[0]
+
+
+def _distinct_keys(
+    connection: Connection, relation: str, by: tuple[str, ...], where: str | None
+) -> pa.Table:
+    query = f"SELECT DISTINCT {', '.join(map(name, by))} FROM {relation} WHERE {where or 'true'}"
+    return connection.sql(f"{query} LIMIT {MAX_GROUPS + 1}").to_arrow_table()

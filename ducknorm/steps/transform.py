@@ -1,0 +1,35 @@
+"""Writing the normalized rows where no reader looks."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from ducknorm.engines import passes
+from ducknorm.steps.open_workspace import Workspace
+from ducknorm.steps.profile_rows import Profile
+from ducknorm.transforms.table_fit import TableFit
+from ducknorm.warehouse.outputs import Stamp
+
+
+@dataclass(frozen=True)
+class Staged:
+    relation: str
+    """SQL for the staged rows."""
+    stamp: Stamp
+    written: passes.Written
+    warnings: list[str]
+
+
+def transform(workspace: Workspace, profile: Profile, fit: TableFit, run_id: str) -> Staged:
+    """Apply the fit to every row, and stage the result under this run's stamp."""
+    config, engine, columns = workspace.config, profile.source.engine, profile.columns
+    stamp = Stamp(config.name, run_id, workspace.request.command)
+    sinks = workspace.output.stage(stamp, len(engine.parts))
+    if path := sinks[0].path:
+        engine.require_shared([path.parent], config.origin.locate("output"))
+    jobs = [
+        partial(passes.write_transformed, columns=columns, fit=fit, sink=sink) for sink in sinks
+    ]
+    written = engine.reduce("transforming", jobs)
+    profile.source.snapshot.confirm_unchanged()
+    warnings = written.tally.enforce(fit, columns.names, columns.inverse)
+    return Staged(workspace.output.staged(), stamp, written, warnings)

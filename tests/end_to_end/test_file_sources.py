@@ -1,0 +1,30 @@
+"""Whole runs on files."""
+
+import pandas as pd
+import pytest
+
+from ducknorm import InputError
+from tests.project import houses, invoke
+
+
+def test_an_output_that_the_glob_would_read_next_time_is_refused(project):
+    houses().to_parquet(project.folder / "a.parquet")
+    with pytest.raises(InputError, match="among the source's files"):
+        project.configure(
+            database=None, source={"file": "*.parquet"}, output={"file": "b.parquet"}
+        ).run()
+
+
+def test_init_on_an_untidy_csv_writes_a_config_that_runs(project):
+    frame = houses().assign(
+        ticket=["A/5", *map(str, range(599))], postal=[f"{i:05}" for i in range(600)]
+    )
+    (project.folder / "my data.csv").write_text(
+        "Report\n" + frame.to_csv(sep=";", decimal=",", index=False)
+    )
+    config = project.folder / "mine.yaml"
+    assert invoke("init", project.folder / "my data.csv", "-o", config).exit_code == 0
+    assert invoke("run", config).exit_code == 0
+    out = pd.read_parquet(project.folder / "my data_normalized.parquet")
+    assert list(out.postal) == list(frame.postal) and out.ticket[0] == "A/5"
+    assert out.area.std(ddof=0) == pytest.approx(1)
