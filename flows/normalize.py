@@ -32,7 +32,11 @@ from ducknorm.steps.validate import validate
 
 
 def normalize(request: Request) -> ResultJson:
-    """Run one pipeline. `task(step, ...)` calls the step as a Prefect task."""
+    """Run one pipeline. The steps that take time are called as Prefect tasks.
+
+    The basis is what the run takes from earlier ones, and the record is its MLflow run. Leaving the
+    workspace discards whatever was staged and not published.
+    """
     task = TaskRunner(request.config)
     with open_workspace(request) as workspace:
         source = task(open_source, workspace.warehouse, request.config, workspace.dask_client)
@@ -57,6 +61,7 @@ def normalize(request: Request) -> ResultJson:
             result = task(log_run, workspace, record, profile, fitted, verdict, result)
             if verdict.passed and not request.trial:
                 result = task(publish, workspace, staged, result)
+        # Outside the record's block: a failure from here on must not call a published run an error.
         return task(close_record, workspace, record, verdict, result)
 
 

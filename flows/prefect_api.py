@@ -16,6 +16,7 @@ from uuid import UUID
 
 import psutil
 from prefect import get_client, task
+from prefect._internal.concurrency import services
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
@@ -107,6 +108,11 @@ def flush_records(timeout: float = 10) -> None:
     """Send the logs and task states that Prefect's background workers still hold."""
     APILogWorker.drain_all(timeout=timeout)
     EventsWorker.drain_all(timeout=timeout)
+    # Prefect's exit hooks keep every finished worker, and its clients hold megabytes each.
+    for worker in list(services._active_services):
+        if worker._done_event and worker._done_event.is_set():
+            for heavy in ("_client", "_orchestration_client", "_context_cache"):
+                vars(worker).pop(heavy, None)
 
 
 @contextmanager

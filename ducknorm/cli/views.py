@@ -48,7 +48,9 @@ def _show_columns(terminal: Terminal, summary: ResultJson) -> None:
         (column, facts["description"], shape_change(facts, "skew"), shape_change(facts, "kurtosis"))
         for column, facts in summary["columns"].items()
     ]
-    table = _table(("column", "method", "skew", "excess kurtosis"), rows[:_MOST_ROWS], numeric=2)
+    table = _table(
+        ("column", "method", "sample skew", "sample excess kurtosis"), rows[:_MOST_ROWS], numeric=2
+    )
     terminal.show("", table, *_more(len(rows), "columns"), "")
 
 

@@ -33,7 +33,8 @@ def evaluate(profile: Profile, fitted: Fitted) -> Evaluation:
         return Evaluation(fresh)
     kept = scores.evaluate(*arguments, kept_choices(recipe, fitted.fit.choices))
     if not kept or not fresh.clearly_beats(kept):
-        return Evaluation(kept)
+        note = f"The published methods of {listed(fitted.overruled)} were kept; see --rechoose."
+        return Evaluation(kept, (note,))
     advice = (
         f"Other methods for {listed(fitted.overruled)} would now be clearly better: R² "
         f"{fresh.after:.3f} against {kept.after:.3f}. --rechoose adopts them."
