@@ -14,6 +14,7 @@ MODULES = {
     "sql": "kernels",
     "gains": "gains",
     "drift": "gains",
+    "guards": "guards",
     "whole": "runs",
     "copy": "runs",
     "scale": "runs",

@@ -13,6 +13,7 @@ from ducknorm.expectations.evidence import Evidence, Side
 from ducknorm.expectations.gates import Fact, FactGate, SampleGate
 from ducknorm.expectations.gx_runner import Validator
 from ducknorm.expectations.statistics import P_VALUE_TESTS, SHAPE_TESTS, sampling_gap
+from ducknorm.transforms.calendar_parts import calendar_range
 from ducknorm.transforms.distributions import Distribution
 from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.maps import Piecewise
@@ -94,7 +95,7 @@ def _unseen_row_gates(evidence: Evidence, sample: Floats) -> Iterator[FactGate]:
     limit = cache(outside_limit)
     for i, column in enumerate(evidence.columns):
         block, series = fit.places[column]
-        reference = fit.reference.get(column)
+        reference = None if evidence.drift_judged else fit.reference.get(column)
         if reference is not None and (drift := measure_drift(reference, sample[i], count)):
             fact = Fact("the distance from the fitted rows", drift.distance, high=drift.limit)
             advice = "Refit if the change is here to stay."
@@ -107,6 +108,9 @@ def _unseen_row_gates(evidence: Evidence, sample: Floats) -> Iterator[FactGate]:
             if outside > allowed:
                 allowed = limit(_rows_per_group(block, series), rows, count)
             blocks = evidence.gate_range and block.spec.promise.bounds and column not in fit.choices
+            ends = block.overall.low[series], block.overall.high[series]
+            if not blocks and calendar_range(column, *ends):
+                continue
             advice = "Refit, or set out_of_range to extend, clip or missing."
             fact = Fact("the count of values outside the fitted range", outside, high=allowed)
             yield FactGate(column, "out_of_range", [fact], "error" if blocks else "warning", advice)

@@ -43,6 +43,8 @@ class Evidence:
     gate_range: bool
     """Whether leaving a promised range blocks, as it does while `out_of_range` is unset."""
     scores: Scores | None
+    drift_judged: bool = False
+    """Whether the guards have judged drift already, against the earlier batches."""
 
     def frame(self, side: Side) -> pd.DataFrame:
         return pd.DataFrame(side.sample.T, columns=self.columns)

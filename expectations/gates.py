@@ -39,6 +39,8 @@ class FactGate:
     facts: Sequence[Fact]
     severity: str = "error"
     advice: str = ""
+    wording: str = ""
+    """The check's detail in prose, in place of the facts and their bounds."""
 
 
 @dataclass(frozen=True)

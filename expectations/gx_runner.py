@@ -124,7 +124,7 @@ class Validator:
         for gate in gates:
             # GX lets a missing value pass a range, but a fact that is unknown has not been checked.
             failed = [fact for fact in gate.facts if not next(verdicts) or pd.isna(fact.value)]
-            detail = "; ".join(
+            detail = gate.wording or "; ".join(
                 f"{fact.label} could not be evaluated" if pd.isna(fact.value) else str(fact)
                 for fact in failed or gate.facts
             )

@@ -8,6 +8,7 @@ import numpy as np
 
 from ducknorm.errors import counted, listed, raise_all
 from ducknorm.transforms import chain
+from ducknorm.transforms.calendar_parts import calendar_range
 from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -63,7 +64,8 @@ class Tally:
         warnings = []
         if self.table.any():
             raise_all(list(self._problems(fit, names, inverse)))
-            if varied := [names[i] for i in np.flatnonzero(self.table[:, _VARIED]).tolist()]:
+            changed = [names[i] for i in np.flatnonzero(self.table[:, _VARIED]).tolist()]
+            if varied := [name for name in changed if not _follows_calendar(fit, name)]:
                 where = " within a group" if fit.grouping else ""
                 warnings.append(
                     f"{listed(varied)}: constant at fit{where}, but other values have appeared. "
@@ -90,6 +92,11 @@ class Tally:
                     f"fitted range, such as {self.table[i, chain.OUTSIDE_EXAMPLE]:.12g}. Refit, "
                     "or set out_of_range to extend, clip or missing."
                 )
+
+
+def _follows_calendar(fit: "TableFit", column: str) -> bool:
+    block, series = fit.places[column]
+    return bool(calendar_range(column, block.overall.low[series], block.overall.high[series]))
 
 
 def invalid_message(

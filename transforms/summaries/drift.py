@@ -13,6 +13,9 @@ from ducknorm.transforms.kernels.jit import Floats
 FALSE_ALARMS = 0.005  # for a whole table of independent rows
 LEAST_DISTANCE = 0.02  # large samples show smaller changes too, which no model would notice
 HEAVY_TIE = 0.2  # a value with this share of the rows would hide a change among the others
+_NOISE = 0.5  # of a test's limit, what sampling alone rarely exceeds
+_CLEARLY = 0.25  # a smaller margin over the usual distance warns of more changes of season
+_LEAST_MARGIN = 0.05  # keeps a column quiet that always leaves its fitted range, as a trend does
 _KNOTS = 200  # the distance is exact to one part in this many, and each knot is stored
 
 
@@ -62,9 +65,15 @@ def measure_drift(reference: dict[str, Any], values: Floats, columns: int) -> Dr
 
     None if either side is empty.
     """
+    tests = drift_tests(reference, values, columns)
+    return max(tests, key=lambda test: test.distance / test.limit, default=None)
+
+
+def drift_tests(reference: dict[str, Any], values: Floats, columns: int) -> list[Drift]:
+    """Return the test of all values, and that of those besides a heavy tie if there is one."""
     knots, ordered = np.array(reference["values"], float), _sorted(values)
     if not len(knots) or not len(ordered):
-        return None
+        return []
     old, new = np.array([reference["below"], reference["upto"]]), np.array(_counts(ordered, knots))
     sides = [(old, int(old[1, -1])), (new, len(ordered))]
     tests = [_test(sides, columns)]
@@ -74,7 +83,32 @@ def measure_drift(reference: dict[str, Any], values: Floats, columns: int) -> Dr
         weights = [int(counts[1, tie] - counts[0, tie]) for counts, _ in sides]
         rest = [(counts - past * w, n - w) for (counts, n), w in zip(sides, weights, strict=True)]
         tests += [_test(rest, columns)] if all(n for _, n in rest) else []
-    return max(tests, key=lambda test: test.distance / test.limit)
+    return tests
+
+
+def lasting_distance(reference: dict[str, Any], values: Floats, columns: int) -> float | None:
+    """Return the distance less what sampling usually adds, so that batches of any size compare."""
+    tests = drift_tests(reference, values, columns)
+    return max((max(test.distance - _NOISE * test.limit, 0.0) for test in tests), default=None)
+
+
+def unusual_drift(
+    reference: dict[str, Any], values: Floats, columns: int, usual: float
+) -> Drift | None:
+    """Like `measure_drift`, with limits that a `usual` lasting distance stays clearly within."""
+    tests = []
+    for test in drift_tests(reference, values, columns):
+        expected = usual + _NOISE * test.limit
+        margin = min(usual, _CLEARLY, max((1 - expected) / 2, _LEAST_MARGIN))
+        tests.append(Drift(test.distance, max(test.limit, expected + margin)))
+    return max(tests, key=lambda test: test.distance / test.limit, default=None)
+
+
+def typical_values(reference: dict[str, Any], count: int) -> Floats:
+    """Return `count` evenly ranked values of a reference that is not empty."""
+    ranks = np.column_stack([reference["below"], reference["upto"]]).ravel()
+    wanted = (np.arange(count) + 0.5) / count * ranks[-1]
+    return np.interp(wanted, ranks, np.repeat(reference["values"], 2))
 
 
 def outside_limit(fitted: int, rows: int, columns: int) -> float:
