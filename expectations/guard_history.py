@@ -10,7 +10,7 @@ import numpy as np
 
 from ducknorm.errors import InputError
 from ducknorm.transforms.kernels.jit import Floats
-from ducknorm.transforms.summaries.drift import lasting_distance, reference_of, typical_values
+from ducknorm.transforms.summaries.drift import drift_tests, reference_of, typical_values
 from ducknorm.transforms.summaries.traits import Traits, traits_of
 from ducknorm.transforms.summaries.watch import Observed
 from ducknorm.transforms.table_fit import TableFit
@@ -44,7 +44,7 @@ class ColumnHistory:
     is_counter: bool = False
     """Whether the first table's values never fell from one row to the next."""
     seed_distance: float = 0.0
-    """The largest lasting distance of a block of the first table from all of it."""
+    """How far the first table's blocks drift from it."""
     batch_distances: Sequence[float] = ()
     table_distances: Sequence[float] = ()
 
@@ -167,13 +167,24 @@ def _seeded_columns(observed: Observed) -> dict[str, ColumnHistory]:
     for i, name in enumerate(observed.names):
         values = observed.values[i][np.isfinite(observed.values[i])]
         is_counter = len(values) > 1 and values[0] < values[-1] and (np.diff(values) >= 0).all()
-        reference = reference_of(values)
-        distances = [lasting_distance(reference, b.values[i], len(observed.names)) for b in blocks]
-        start = ColumnHistory(
-            is_counter=bool(is_counter), seed_distance=_most(0.0, _known(distances)) or 0.0
-        )
+        distance = _seed_distance([block.values[i] for block in blocks], len(observed.names))
+        start = ColumnHistory(is_counter=bool(is_counter), seed_distance=distance)
         columns[name.lower()] = start.including(traits, i)
     return columns
+
+
+def _seed_distance(blocks: Sequence[Floats], columns: int) -> float:
+    """Return the largest lasting distance of a block that drifts, which is 0 for shuffled rows.
+
+    Each block is compared with all rows, which shows a season, and the last one with those before
+    it, which shows a trend.
+    """
+    whole = reference_of(np.concatenate(blocks))
+    pairs = [(whole, block) for block in blocks]
+    if len(blocks) > 1:
+        pairs.append((reference_of(np.concatenate(blocks[:-1])), blocks[-1]))
+    tests = [test for pair in pairs for test in drift_tests(*pair, columns) if test.found]
+    return _rounded(max((test.lasting for test in tests), default=0.0))
 
 
 def _fitted_column(fit: TableFit, column: str, rows: int, doubt: float) -> ColumnHistory:
@@ -196,7 +207,8 @@ def _fitted_column(fit: TableFit, column: str, rows: int, doubt: float) -> Colum
 
 def _distance_from(fit: TableFit | None, judged: Observed, i: int) -> float | None:
     pair = None if fit is None else beside_reference(fit, judged, i)
-    return None if pair is None else lasting_distance(*pair, len(judged.names))
+    tests = [] if pair is None else drift_tests(*pair, len(judged.names))
+    return max((test.lasting for test in tests), default=None)
 
 
 def _with_distance(past: ColumnHistory, distance: float | None, is_batch: bool) -> ColumnHistory:
@@ -206,10 +218,7 @@ def _with_distance(past: ColumnHistory, distance: float | None, is_batch: bool) 
 
 
 def _repeat_shares(parts: Sequence[Observed]) -> list[float]:
-    """Return the shares of repeated rows that rest on enough rows, or else all of them."""
-    measured = [each for part in parts for each in part.repeats() if each.evidence]
-    sound = [each for each in measured if each.evidence >= _LEAST_BLOCK]
-    return [each.share for each in (sound if len(parts) == 1 and sound else measured)]
+    return [each.share for part in parts for each in part.repeats() if each.evidence]
 
 
 def _known(values: Iterable[float | None]) -> list[float]:

@@ -26,7 +26,10 @@ STUCK_OVER_MOST = 0.4
 CODE_SHARE = 0.02
 PLACEHOLDERS_OVER_MOST = 0.05  # wider than `CODE_SHARE`, since the value is within the range
 _LEAST_COPIES = 3  # fewer equal values are outliers, not a code
-_NEARLY_ALL = 0.9
+_LONG_BURST = 10  # fewer odd rows can be healthy, even in a column that has had none
+_BURST_FACTOR = 4  # a few rows must pass the scale's limit by this much, which /100 still does
+_COUNTS_ON = 2  # a `day` up to this many times 31 may count days since a start
+_NEARLY_ALL = 0.9  # a column whose commonest value had this share moves in steps
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Finding:
 
     fact: Fact
     wording: str
-    may_be_a_burst: bool = True
+    may_be_a_burst: bool
     """Whether a few neighbouring rows of healthy data can look like this."""
 
 
@@ -63,6 +66,10 @@ class JudgedColumn:
     @cached_property
     def calendar(self) -> tuple[int, int] | None:
         return calendar_of(self.name, self.past)
+
+    @property
+    def moves_in_steps(self) -> bool:
+        return self.past.is_counter or (self.past.most_alike or 1) > _NEARLY_ALL
 
     @property
     def noise(self) -> float:
@@ -100,6 +107,7 @@ def missing(column: JudgedColumn) -> Iterator[Finding]:
             Fact("the share of missing values", share, high=limit),
             f"it used to be missing in about {usual:.0%} of rows, and is now missing in "
             f"{column.in_rows(count)}",
+            may_be_a_burst=past.most_missing > 0 or count < _LONG_BURST,
         )
 
 
@@ -123,6 +131,7 @@ def scale(column: JudgedColumn) -> Iterator[Finding]:
                 Fact("the median nonzero magnitude", size, low, high),
                 f"its typical size used to be {figure(usual)}, and is now {figure(size)}, as if "
                 f"its unit had changed: values are far {change} in {column.in_rows(count)}",
+                may_be_a_burst=low / _BURST_FACTOR < size < high * _BURST_FACTOR,
             )
     if past.largest_peak is not None:
         huge = sizes[sizes > past.largest_peak * factor]
@@ -132,18 +141,19 @@ def scale(column: JudgedColumn) -> Iterator[Finding]:
                 Fact("the count of sampled values that are far too large", len(huge), high=limit),
                 f"its size used to be rarely over {figure(past.largest_peak)}, and is now around "
                 f"{figure(float(np.median(huge)))} in {column.in_rows(len(huge))}",
-                may_be_a_burst=len(huge) < 2 * _LEAST_COPIES,
+                may_be_a_burst=len(huge) < _LONG_BURST,
             )
 
 
 def _off_the_calendar(column: JudgedColumn, first: int, last: int) -> Iterator[Finding]:
     values = column.values[column.values != 0]
-    odd = values[(values < first) | (values > last) | (values % 1 != 0)]
+    odd = values[(values < first) | (values > _COUNTS_ON * last) | (values % 1 != 0)]
     if len(odd) > (limit := TAIL * len(column.values)):
         yield Finding(
             Fact("the count of sampled values that no calendar has", len(odd), high=limit),
             f"it used to hold whole numbers within {first} to {last}, and now holds values such "
             f"as {odd[0]:.12g} in {column.in_rows(len(odd))}",
+            may_be_a_burst=len(odd) < _LONG_BURST,
         )
 
 
@@ -153,7 +163,7 @@ def stuck(column: JudgedColumn) -> Iterator[Finding]:
     if past.most_zeros is None or past.most_alike is None or not len(values):
         return
     suspects = []
-    if not column.calendar or column.calendar[0] > 0:
+    if not _may_rest_at_zero(column):
         suspects.append((0.0, int(counts[values == 0].sum()), past.most_zeros, "it used to be 0"))
     if not column.calendar:
         was = "one value used to be found"
@@ -165,7 +175,16 @@ def stuck(column: JudgedColumn) -> Iterator[Finding]:
                 Fact(f"the share of {value:.12g}", share, high=limit),
                 f"{was} in at most {most:.0%} of rows, and it is now {value:.12g} in "
                 f"{column.in_rows(count)}",
+                may_be_a_burst=value != 0 or most > 0 or count < _LONG_BURST,
             )
+
+
+def _may_rest_at_zero(column: JudgedColumn) -> bool:
+    """Whether a calendar part can be 0 in a whole batch: a weekday, or the hour of hourly ones."""
+    if column.calendar is None or column.calendar[0] > 0:
+        return False
+    is_weekday = column.calendar[1] == 7
+    return is_weekday or column.moves_in_steps
 
 
 def code(column: JudgedColumn) -> Iterator[Finding]:
@@ -195,17 +214,18 @@ def code(column: JudgedColumn) -> Iterator[Finding]:
 
 
 def _stands_apart(column: JudgedColumn, value: float, count: int, low: float, high: float) -> bool:
-    """Whether a value outside the earlier range is well outside it, with no others leading there."""
-    low, high = column.calendar or (low, high)
+    """Whether a value is well outside the earlier range, with no others leading there."""
+    if column.calendar:
+        low, high = column.calendar[0], _COUNTS_ON * column.calendar[1]
     if low <= value <= high:
         return False
     end = low if value < low else high
     gap = abs(value - end)
-    if re.fullmatch(r"-?99+(\.9+)?", f"{value:.12g}") and abs(value) > 1.5 * max(
-        end * math.copysign(1, value), 0
-    ):
+    direction = math.copysign(1, value - end)
+    is_nines = re.fullmatch(r"-?99+(\.9+)?", f"{value:.12g}") and value * direction > 0
+    if is_nines and gap > abs(value) / 3:
         return True
-    outward = (column.values - end) * math.copysign(1, value - end)
+    outward = (column.values - end) * direction
     neighbours = int((outward > gap / 4).sum()) - count
     if neighbours > count / 4 or count > _NEARLY_ALL * len(column.values):
         return False  # a trend, a new unit or a stuck column, which other guards tell apart
@@ -214,8 +234,7 @@ def _stands_apart(column: JudgedColumn, value: float, count: int, low: float, hi
     if value < 0 <= low:
         return value == -1 or gap > min(column.past.sizes, default=0) or low > 0
     is_far = abs(value) > SCALE_FACTOR * abs(end) and gap > (column.past.largest_size or 0)
-    moves_in_steps = column.past.is_counter or (column.past.most_alike or 1) > _NEARLY_ALL
-    return is_far or (not moves_in_steps and gap > SCALE_FACTOR * (high - low))
+    return is_far or (not column.moves_in_steps and gap > SCALE_FACTOR * (high - low))
 
 
 RULES: dict[str, Callable[[JudgedColumn], Iterator[Finding]]] = {

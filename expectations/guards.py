@@ -35,16 +35,17 @@ def guard_gates(
         return []
     failed: dict[str, list[FactGate]] = {name: [] for name in RULES if name in severities}
     columns = list(_columns(judged, history, is_batch))
-    is_glimpse = _is_glimpse(judged, history)
     for column in columns:
-        for name, gate in _column_gates(column, severities, is_glimpse):
+        for name, gate in _column_gates(column, severities):
             failed[name].append(gate)
     passed = f"{counted(len(columns), 'column')} in {counted(judged.rows, 'row')} are as before"
     gates = []
     for name, own in failed.items():
         gates += own or [_passing(f"guard.{name}", severities[name], passed)]
     if "duplicates" in severities and history.most_repeats is not None:
-        severity = "warning" if is_glimpse or history.rows <= FEW_ROWS else severities["duplicates"]
+        may_be_a_burst = judged.rows <= FEW_ROWS and history.most_repeats > 0
+        is_sure = history.rows > FEW_ROWS and not may_be_a_burst
+        severity = severities["duplicates"] if is_sure else "warning"
         gates.append(_duplicates_gate(judged, history.most_repeats, severity))
     if "rows" in severities and is_batch:
         gates += _small_batch_gates(judged.rows, history.batch_rows)
@@ -121,26 +122,24 @@ def _columns(judged: Observed, history: History, is_batch: bool) -> Iterator[Jud
             yield JudgedColumn(name, sample, float(offset), judged.rows, past, growth)
 
 
-def _is_glimpse(judged: Observed, history: History) -> bool:
-    """Whether the rows are few, and the history has too few batches as small to compare with."""
-    as_small = sum(rows <= 2 * judged.rows for rows in history.batch_rows)
-    return judged.rows <= FEW_ROWS and as_small < ENOUGH_BATCHES
-
-
 def _column_gates(
-    column: JudgedColumn, severities: Mapping[str, str], is_glimpse: bool
+    column: JudgedColumn, severities: Mapping[str, str]
 ) -> Iterator[tuple[str, FactGate]]:
     """Yield the column's failing gates by guard, up to the first that blocks."""
     for name, rule in RULES.items():
-        if name in severities and (finding := next(rule(column), None)):
-            severity = severities[name] if _is_sure(finding, column, is_glimpse) else "warning"
+        if name in severities and (findings := list(rule(column))):
+            sure = [finding for finding in findings if _is_sure(finding, column)]
+            finding = (sure or findings)[0]
+            severity = severities[name] if sure else "warning"
             yield name, _gate(column.name, name, finding.fact, severity, finding.wording)
             if severity == "error":
                 return
 
 
-def _is_sure(finding: Finding, column: JudgedColumn, is_glimpse: bool) -> bool:
-    return column.past.count > FEW_ROWS and not (is_glimpse and finding.may_be_a_burst)
+def _is_sure(finding: Finding, column: JudgedColumn) -> bool:
+    """Whether enough rows stand behind a finding, then and now, for it to block."""
+    is_burst = column.rows <= FEW_ROWS and finding.may_be_a_burst
+    return column.past.count > FEW_ROWS and not is_burst
 
 
 def _duplicates_gate(judged: Observed, most: float, severity: str) -> FactGate:

@@ -28,6 +28,11 @@ class Drift:
     def found(self) -> bool:
         return self.distance > self.limit
 
+    @property
+    def lasting(self) -> float:
+        """The distance less what sampling usually adds, so that batches of any size compare."""
+        return max(self.distance - _NOISE * self.limit, 0.0)
+
 
 class References(Mapping[str, dict[str, Any]]):
     """Each fitted column's `reference_of`, computed when first needed, since most never are."""
@@ -84,12 +89,6 @@ def drift_tests(reference: dict[str, Any], values: Floats, columns: int) -> list
         rest = [(counts - past * w, n - w) for (counts, n), w in zip(sides, weights, strict=True)]
         tests += [_test(rest, columns)] if all(n for _, n in rest) else []
     return tests
-
-
-def lasting_distance(reference: dict[str, Any], values: Floats, columns: int) -> float | None:
-    """Return the distance less what sampling usually adds, so that batches of any size compare."""
-    tests = drift_tests(reference, values, columns)
-    return max((max(test.distance - _NOISE * test.limit, 0.0) for test in tests), default=None)
 
 
 def unusual_drift(
