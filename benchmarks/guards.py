@@ -19,7 +19,8 @@ from ducknorm.transforms.sampling import Rows
 from ducknorm.transforms.summaries.watch import Watcher
 
 STREAMS = json.loads(Path(__file__).with_name("streams.json").read_text())
-SEVERITIES = dict.fromkeys(("missing", "scale", "stuck", "code", "duplicates", "rows"), "error")
+COLUMN_GUARDS = dict.fromkeys(("missing", "scale", "stuck", "code"), "error")
+SEVERITIES = COLUMN_GUARDS | {"duplicates": "error", "rows": "error"}
 FAULTS = {
     "x100": lambda values, chance: values * 100,
     "/100": lambda values, chance: values / 100,
@@ -60,6 +61,7 @@ class Stream:
         return watched.observed(names, {}, earlier_rows), watched.observed(names, {})
 
     def upto(self, stop, earlier_rows):
+        """Like `observe`, for the healthy rows before `stop`."""
         return self.observe(self.values[:, :stop], self.hashes[:stop], earlier_rows)
 
     def fit(self, whole):
@@ -82,9 +84,8 @@ def failures(gates):
     return [gate for gate in gates if not all(map(holds, gate.facts))]
 
 
-def blocks(judged, history):
-    gates = failures(guard_gates(judged, history, SEVERITIES, True))
-    return any(gate.severity == "error" for gate in gates)
+def blocks(gates):
+    return any(gate.severity == "error" for gate in failures(gates))
 
 
 def replay(stream, frozen):
@@ -106,11 +107,12 @@ def replay(stream, frozen):
     for number, (start, stop) in enumerate(zip(ends, ends[1:], strict=False)):
         judged, whole = stream.upto(stop, start)
         gates = guard_gates(judged, history, SEVERITIES, True)
-        note("blocked", blocks(judged, history))
+        note("blocked", blocks(gates))
         note("warned", failures(gates + drift_gates(judged, history, fit, True)))
         if not frozen:
             for fault, broken in _broken(stream, judged, rng):
-                note(fault, blocks(broken, history))
+                severities = SEVERITIES if fault == DOUBLED else COLUMN_GUARDS
+                note(fault, blocks(guard_gates(broken, history, severities, True)))
         for i in shiftable if number >= ENOUGH_BATCHES else ():
             if np.isfinite(judged.values[i]).any():
                 shifted = judged.only(list(range(len(stream.names))))

@@ -11,6 +11,7 @@ import numpy as np
 from ducknorm.errors import InputError
 from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.summaries.drift import drift_tests, reference_of, typical_values
+from ducknorm.transforms.summaries.repeats import Repeats
 from ducknorm.transforms.summaries.traits import Traits, traits_of
 from ducknorm.transforms.summaries.watch import Observed
 from ducknorm.transforms.table_fit import TableFit
@@ -18,7 +19,7 @@ from ducknorm.transforms.table_fit import TableFit
 FORMAT_VERSION = 1
 RECENT = 24  # more batches remember a longer season, but follow a trend later and store more
 _BLOCKS = 30  # more blocks show more of how batches differ, and also more noise
-_LEAST_BLOCK = 30  # the statistics of fewer rows are mostly noise, which would blunt the guards
+FEW_ROWS = 30  # statistics of so few rows are mostly noise, or a burst; more would delay blocking
 _FROM_REFERENCE = 400  # values that stand in for a fit's rows: two for each knot of its CDF
 _MAYBE_MISSING = 0.4  # a fit holds no row count, so even its fullest column may have had gaps
 
@@ -70,6 +71,18 @@ class ColumnHistory:
             sizes=_recent(self.sizes, told("size")),
         )
 
+    def glimpsing(self, batch: Traits, i: int, rows: int) -> "ColumnHistory":
+        """Add column `i` of a batch of few rows, whose noise must not blunt the guards for good."""
+        noise = rows**-0.5
+        shares = ("missing", "zeros", "alike")
+        least = {name: np.maximum(getattr(batch, name) - noise, 0) for name in shares}
+        added = self.including([replace(batch, **least)], i)
+        return replace(
+            added,
+            largest_size=self.largest_size or added.largest_size,
+            largest_peak=self.largest_peak or added.largest_peak,
+        )
+
 
 @dataclass(frozen=True)
 class History:
@@ -87,7 +100,7 @@ class History:
     @classmethod
     def seeded(cls, observed: Observed) -> "History":
         """Start from a first table, whose blocks stand in for earlier batches."""
-        repeats = _most(None, _repeat_shares(_blocks(observed)))
+        repeats = _most(None, [each.share for each in _repeats(_blocks(observed))])
         return cls(_seeded_columns(observed), observed.rows, (), repeats)
 
     @classmethod
@@ -115,12 +128,14 @@ class History:
         traits = [traits_of(part.values, part.offsets) for part in parts]
         for i, name in enumerate(judged.names):
             if (past := self.of(name)) is not None:
+                if judged.rows <= FEW_ROWS:
+                    added = past.glimpsing(traits[0], i, judged.rows)
+                else:
+                    added = past.including(traits, i)
                 distance = _distance_from(fit, judged, i)
-                columns[name.lower()] = _with_distance(
-                    past.including(traits, i), distance, is_batch
-                )
+                columns[name.lower()] = _with_distance(added, distance, is_batch)
         batch_rows = (*self.batch_rows, judged.rows)[-RECENT:] if is_batch else self.batch_rows
-        repeats = _most(self.most_repeats, _repeat_shares(parts))
+        repeats = _most(self.most_repeats, [_least_share(each) for each in _repeats(parts)])
         return History(columns, whole.rows, batch_rows, repeats)
 
     def to_json(self) -> str:
@@ -154,7 +169,7 @@ def beside_reference(
 
 
 def _blocks(observed: Observed) -> list[Observed]:
-    count = min(max(observed.sampled // _LEAST_BLOCK, 1), _BLOCKS)
+    count = min(max(observed.sampled // FEW_ROWS, 1), _BLOCKS)
     return [block for block in observed.blocks(count) if block.sampled]
 
 
@@ -217,8 +232,14 @@ def _with_distance(past: ColumnHistory, distance: float | None, is_batch: bool) 
     return replace(past, table_distances=_recent(past.table_distances, _known([distance])))
 
 
-def _repeat_shares(parts: Sequence[Observed]) -> list[float]:
-    return [each.share for part in parts for each in part.repeats() if each.evidence]
+def _repeats(parts: Sequence[Observed]) -> list[Repeats]:
+    return [each for part in parts for each in part.repeats() if each.evidence]
+
+
+def _least_share(repeats: Repeats) -> float:
+    """Return the share of repeated rows, less its noise if it rests on few rows."""
+    noise = repeats.evidence**-0.5 if repeats.evidence <= FEW_ROWS else 0.0
+    return max(repeats.share - noise, 0.0)
 
 
 def _known(values: Iterable[float | None]) -> list[float]:

@@ -121,7 +121,8 @@ def scale(column: JudgedColumn) -> Iterator[Finding]:
         return
     factor = SCALE_FACTOR * (column.growth if past.is_counter else 1)
     if past.largest_size is not None:
-        low, high = min(past.sizes) / SCALE_FACTOR, past.largest_size * factor
+        low = min(past.sizes) / SCALE_FACTOR
+        high = max(past.largest_size, *past.sizes) * factor
         count = max(int((sizes < low).sum()), int((sizes > high).sum()))
         # The median is clearly past a limit when half the values are, and three standard errors.
         if count > len(sizes) / 2 + 1.5 * math.sqrt(len(sizes)):
@@ -134,12 +135,13 @@ def scale(column: JudgedColumn) -> Iterator[Finding]:
                 may_be_a_burst=low / _BURST_FACTOR < size < high * _BURST_FACTOR,
             )
     if past.largest_peak is not None:
-        huge = sizes[sizes > past.largest_peak * factor]
+        peak = max([past.largest_peak, *past.sizes])
+        huge = sizes[sizes > peak * factor]
         expected = TAIL * len(column.values)
         if len(huge) > (limit := expected + 2 * math.sqrt(expected)):
             yield Finding(
                 Fact("the count of sampled values that are far too large", len(huge), high=limit),
-                f"its size used to be rarely over {figure(past.largest_peak)}, and is now around "
+                f"its size used to be rarely over {figure(peak)}, and is now around "
                 f"{figure(float(np.median(huge)))} in {column.in_rows(len(huge))}",
                 may_be_a_burst=len(huge) < _LONG_BURST,
             )

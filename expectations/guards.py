@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ducknorm.errors import counted
 from ducknorm.expectations.gates import Fact, FactGate
-from ducknorm.expectations.guard_history import ColumnHistory, History, beside_reference
+from ducknorm.expectations.guard_history import FEW_ROWS, ColumnHistory, History, beside_reference
 from ducknorm.expectations.guard_rules import RULES, Finding, JudgedColumn, calendar_of, some_rows
 from ducknorm.transforms.summaries.drift import unusual_drift
 from ducknorm.transforms.summaries.watch import Observed
@@ -15,7 +15,6 @@ from ducknorm.transforms.table_fit import TableFit
 MOST_ROWS_LOST = 0.3  # less would block tables that expire old rows
 SMALL_BATCH = 0.25  # of the smallest recent batch; more would warn of holidays
 REPEATS_OVER_MOST = 0.2  # well under the half that loading every row twice gives
-FEW_ROWS = 30  # up to this many neighbouring rows can all be odd for a healthy reason
 ENOUGH_BATCHES = 5  # fewer say too little about how batches differ
 
 _ADVICE = {

@@ -172,6 +172,35 @@ def test_a_tiny_batch_is_blocked_for_what_no_burst_explains():
         assert found == [(FAULTS[fault][0], "price")]
 
 
+def test_single_odd_rows_do_not_blunt_the_guards():
+    first = prices(500)
+    history = seeded(first)
+    odd = [np.nan, 0, 5000, first.price[0]]
+    for value in [*odd, *prices(24, 2).price]:
+        history = history.extended(*observe(first, pd.DataFrame({"price": [value]})), None)
+    for fault, (guard, _) in FAULTS.items():
+        assert alarms(history, first, broken(prices(200, 1), "price", fault))[0] == (guard, "price")
+    assert alarms(history, first, first[:200]) == [("guard.duplicates", None)]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_an_accepted_tiny_batch_is_normal_too(fault):
+    first, batches = prices(500), [broken(prices(25, seed), "price", fault) for seed in (1, 2)]
+    assert alarms(seeded(first), first, batches[0], severity="error")
+    history = seeded(first).extended(*observe(first, batches[0]), None)
+    assert not alarms(history, first, *batches)
+
+
+def test_infinities_and_tables_without_columns_or_new_rows_are_taken():
+    first = prices(500).assign(wild=np.resize([np.inf, -np.inf, 1e300, 0, np.nan], 500))
+    judged, whole = observe(first, first[:0])
+    history = History.from_json(History.seeded(whole).to_json())
+    assert history.extended(judged, whole, None) == history
+    assert guards.guard_gates(judged, history, SEVERITIES, True) == []
+    assert not alarms(history, first)
+    assert History.seeded(whole.only([])).extended(whole.only([]), whole.only([]), None).rows == 500
+
+
 def test_counters_may_outgrow_their_first_table():
     frame = pd.DataFrame({"id": np.arange(5000), "day": np.arange(5000) // 100 + 1})
     assert not alarms(seeded(frame[:100]), frame[:100], frame[100:])
