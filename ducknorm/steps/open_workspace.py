@@ -16,7 +16,9 @@ from ducknorm.steps.open_source import open_warehouse
 from ducknorm.tracking.store import Store
 from ducknorm.warehouse import catalog
 from ducknorm.warehouse.connection import Warehouse
-from ducknorm.warehouse.outputs import Output, ParquetOutput, Stamp, TableOutput
+from ducknorm.warehouse.outputs import Output, Stamp
+from ducknorm.warehouse.parquet_output import ParquetOutput
+from ducknorm.warehouse.table_output import TableOutput
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,9 @@
 """Looking up tables, views and column types."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from duckdb.sqltypes import DuckDBPyType
 
 from ducknorm.transforms.recipe import Kind
 from ducknorm.transforms.sql.export import split_table_name
@@ -8,8 +11,15 @@ from ducknorm.transforms.sql.quoting import name, shown_name
 from ducknorm.warehouse.connection import Connection
 
 STAGING_PREFIX = "__ducknorm_staging_"
+PREVIOUS_PREFIX = "_ducknorm_previous_"
 _SIGNED = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"}
 _INTEGERS = _SIGNED | {f"U{kind}" for kind in _SIGNED}
+_HASHED_EXACTLY = {
+    *(kind.lower() for kind in _INTEGERS - {"HUGEINT", "UHUGEINT"}),
+    *("boolean", "float", "double", "blob", "enum", "date", "time", "time_ns"),
+    *("timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns", "timestamp with time zone"),
+}
+_DIGITS_IN_64_BITS = 18
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,20 @@ def entries(connection: Connection) -> list[Entry]:
     return [Entry(*row) for row in rows]
 
 
+def is_ours(entry: Entry) -> bool:
+    """Tell whether this is named as a staging or previous table, which is never offered."""
+    return entry.table.startswith((STAGING_PREFIX, PREVIOUS_PREFIX))
+
+
+def current(connection: Connection, entry: Entry) -> Entry:
+    """Return what has this entry's name now."""
+    wanted = (entry.schema.lower(), entry.table.lower())
+    for found in entries(connection):
+        if (found.schema.lower(), found.table.lower()) == wanted:
+            return found
+    return Entry(entry.catalog, entry.schema, entry.table)
+
+
 def find(connection: Connection, written: str) -> Entry:
     """The entry that a name means, ignoring case as DuckDB does."""
     (catalog,) = connection.execute("SELECT current_database()").fetchall()[0]
@@ -61,6 +85,34 @@ def find(connection: Connection, written: str) -> Entry:
 def column_types(connection: Connection, relation: str) -> dict[str, str]:
     described = connection.sql(f"SELECT * FROM {relation}")
     return dict(zip(described.columns, map(str, described.types), strict=True))
+
+
+def row_hash(connection: Connection, relation: str) -> str:
+    """Return SQL for a hash of a row that changes with any value, but for the sign of a zero.
+
+    DuckDB's own hash is made for joins: it is the same for values that compare equal, and for
+    some that do not. For plain types this has the value of `hash(a, b, ...)`, as stored digests do.
+    """
+    described = connection.sql(f"SELECT * FROM {relation}")
+    hashed = map(_hashed, map(name, described.columns), described.types)
+    return f"hash({', '.join(hashed)})"
+
+
+def _hashed(column: str, kind: DuckDBPyType) -> str:
+    """Return the arguments of `hash` that tell a column's values apart."""
+    if _is_hashed_exactly(kind):
+        return column
+    if str(kind) == "VARCHAR":
+        return f'{column} COLLATE "binary"'
+    if kind.id in ("list", "array") and _is_hashed_exactly(dict(kind.children)["child"]):
+        return f"{column}, len({column})"  # far quicker than the text of an embedding
+    return f"{column}, encode(CAST({column} AS VARCHAR))"
+
+
+def _is_hashed_exactly(kind: Any) -> bool:
+    if kind.id == "decimal":
+        return dict(kind.children)["precision"] <= _DIGITS_IN_64_BITS
+    return kind.id in _HASHED_EXACTLY or str(kind) == "JSON"
 
 
 def value_counts(connection: Connection, relation: str, columns: list[str]) -> tuple[int, ...]:

@@ -36,6 +36,19 @@ def cursor(connection: Connection) -> Connection:
     return other
 
 
+@contextmanager
+def transaction(connection: Connection) -> Iterator[None]:
+    """Commit all of the block's statements, or none."""
+    connection.execute("BEGIN")
+    try:
+        yield
+        connection.execute("COMMIT")
+    except BaseException:
+        with suppress(duckdb.Error):
+            connection.execute("ROLLBACK")
+        raise
+
+
 def is_disk_full(error: BaseException) -> bool:
     return bool(re.search("No space left|quota exceeded|File too large|disk is full", str(error)))
 
@@ -100,6 +113,17 @@ class Warehouse:
         threads = self.value("SELECT current_setting('threads')")
         megabytes = 200 + threads * (80 + 4 * columns)
         self.set(memory_limit=f"{megabytes}MB", enable_external_file_cache=False)
+
+    @contextmanager
+    def unbounded_memory(self) -> Iterator[None]:
+        """Lift `bound_memory` for work that cannot be streamed, such as building an index."""
+        bound = self.value("SELECT current_setting('memory_limit')")
+        self.set(memory_limit=self._before.get("memory_limit", bound))
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):  # what was built may not fit under the bound
+                self.set(memory_limit=bound)
 
     def scratch_table(self, table: str) -> str:
         if not self._attached:

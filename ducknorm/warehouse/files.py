@@ -52,7 +52,7 @@ def matching(spec: SourceSpec) -> list[Path]:
             hint = "Only local or mounted files can be read."
         raise InputError(f"{spec.locate('source')}: no file matches {literal}. {hint}")
     if (output := spec.output_file) and (
-        _would_match(output, literal, str(written)) or output.resolve() in map(Path.resolve, paths)
+        would_match(output, literal) or output.resolve() in map(Path.resolve, paths)
     ):
         raise InputError(
             f"{spec.locate('output')}: {output} is among the source's files, or would be next "
@@ -61,10 +61,12 @@ def matching(spec: SourceSpec) -> list[Path]:
     return paths
 
 
-def _would_match(output: Path, pattern: Path, written: str) -> bool:
-    if "**" in written:
-        return fnmatch(str(output), str(pattern).replace("**/", "*"))
-    return output.match(str(pattern)) or output.is_relative_to(pattern)
+def would_match(output: Path, pattern: Path) -> bool:
+    """Tell whether an absolute glob or folder takes in the output, or the file that it links to."""
+    places = (output, Path(os.path.realpath(output)))
+    if "**" in str(pattern):
+        return any(fnmatch(str(place), str(pattern).replace("**/", "*")) for place in places)
+    return any(place.match(str(pattern)) or place.is_relative_to(pattern) for place in places)
 
 
 def parquet_sql(paths: Sequence[Path], options: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ from ducknorm.transforms.sql.quoting import PREFIX, name
 from ducknorm.warehouse import catalog, files
 from ducknorm.warehouse.conditions import condition_sql, is_row_local
 from ducknorm.warehouse.connection import Warehouse, blaming, one_select
+from ducknorm.warehouse.feedback import refusing_own_output
 from ducknorm.warehouse.source_spec import SourceSpec
 
 
@@ -21,6 +22,8 @@ class Snapshot:
     label: str
     types: dict[str, str]
     rows: int
+    row_hash: str
+    """SQL for a hash of a row's values. It names only columns."""
     keys: frozenset[str] = frozenset()
     learn_where: str | None = None
     """SQL for whether the fit learns from a row."""
@@ -64,14 +67,16 @@ def take_snapshot(
             relation, in_place = files.reader(warehouse, spec, paths, as_text)
             signatures = {path: _signature(path) for path in paths if in_place}
         if not in_place:
-            relation = _materialized(warehouse, f"FROM {relation}")
+            with refusing_own_output(warehouse, spec, label, f"FROM {relation}"):
+                relation = _materialized(warehouse, f"FROM {relation}")
         types = catalog.column_types(connection, relation)
+        row_hash = catalog.row_hash(connection, relation)
         rows = warehouse.value(f"SELECT count(*) FROM {relation}")
     if not rows:
         raise InputError(
             f"{spec.locate('source')}: {label} has no rows: it is empty. Load it first."
         )
-    return Snapshot(relation, label, types, rows, keys, parquet=signatures)
+    return Snapshot(relation, label, types, rows, row_hash, keys, parquet=signatures)
 
 
 def with_fit_where(
@@ -104,7 +109,8 @@ def with_fit_where(
 def _existing(warehouse: Warehouse, spec: SourceSpec, written: str) -> catalog.Entry:
     entry = catalog.find(warehouse.connection, written)
     if entry.kind is None:
-        known = [str(each).removeprefix("main.") for each in catalog.entries(warehouse.connection)]
+        offered = [e for e in catalog.entries(warehouse.connection) if not catalog.is_ours(e)]
+        known = [str(each).removeprefix("main.") for each in offered]
         is_file = files.is_data_file(written)
         hint = "For a file, write {file: path}." if is_file else suggest(written, known)
         raise InputError(f"{spec.locate('source')}: there is no table or view {written!r}. {hint}")

@@ -24,3 +24,5 @@ class SourceSpec:
     """Must never be read as part of the source."""
     on_dask: bool
     locate: Locate
+    output_table: str | None = None
+    """As the user wrote it. Must never be read as part of the source."""
