@@ -44,7 +44,7 @@ def refusing_own_output(
     if spec.file or not (output := spec.output_file):
         yield
         return
-    for written in _file_patterns(connection, query, set()):
+    for written in _file_patterns(connection, query):
         pattern = Path(os.path.normpath(spec.folder / os.path.expanduser(written)))
         if files.would_match(output, pattern):
             raise refusal(f"reads {written!r}, and so", output)
@@ -91,27 +91,35 @@ def _noting_opened_files(connection: Connection) -> Iterator[list[Path]]:
                 connection.execute(f"RESET GLOBAL {setting}")
 
 
-def _file_patterns(connection: Connection, query: str, seen: set[str]) -> Iterator[str]:
+def _file_patterns(connection: Connection, query: str) -> Iterator[str]:
     """Yield the paths and globs that a query reads, and those of the views and macros it uses."""
+    macros = _macros(connection)
+    waiting, seen = [query], {query}
+    while waiting:
+        for node in _objects(_parsed(connection, waiting.pop())):
+            definitions = []
+            if node.get("type") == "TABLE_FUNCTION":
+                yield from _constant_paths(connection, node["function"])
+            elif node.get("class") == "FUNCTION":
+                definitions = macros.get(node["function_name"].lower(), [])
+            elif node.get("type") == "BASE_TABLE" and files.is_data_file(node["table_name"]):
+                yield node["table_name"]
+            elif node.get("type") == "BASE_TABLE":
+                definitions = _view_queries(connection, node["qualified_name"]["path"])
+            waiting += set(definitions) - seen
+            seen.update(definitions)
+
+
+def _parsed(connection: Connection, query: str) -> dict[str, Any]:
     (tree,) = connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0]
-    for node in _objects(json.loads(tree)):
-        if node.get("type") == "BASE_TABLE" and files.is_data_file(node["table_name"]):
-            yield node["table_name"]
-        elif node.get("type") == "TABLE_FUNCTION":
-            yield from _constant_paths(connection, node["function"])
-        for definition in _definitions(connection, node):
-            if definition not in seen:
-                seen.add(definition)
-                yield from _file_patterns(connection, definition, seen)
+    return json.loads(tree)
 
 
 def _constant_paths(connection: Connection, call: dict[str, Any]) -> list[str]:
     """Return the first argument of a Parquet reader, unless it depends on a macro's parameters."""
     if call["function_name"].lower() not in ("read_parquet", "parquet_scan"):
         return []
-    select = json.loads(
-        connection.execute("SELECT json_serialize_sql('SELECT 1')").fetchall()[0][0]
-    )
+    select = _parsed(connection, "SELECT 1")
     select["statements"][0]["node"]["select_list"] = [call["arguments"][0]["expression"]]
     try:
         (query,) = connection.execute(
@@ -125,29 +133,27 @@ def _constant_paths(connection: Connection, call: dict[str, Any]) -> list[str]:
     ]
 
 
-def _definitions(connection: Connection, node: dict[str, Any]) -> list[str]:
-    """Return the query behind the view or macro that a node names, if it names one."""
-    if node.get("type") == "BASE_TABLE":
-        parts = [node[key] for key in ("catalog_name", "schema_name", "table_name") if node[key]]
-        view = catalog.find(connection, name(*parts))
-        created = connection.execute(
-            """SELECT sql FROM duckdb_views()
-            WHERE database_name = ? AND schema_name = ? AND view_name = ?""",
-            [view.catalog, view.schema, view.table],
-        ).fetchall()
-        return [_view_query(sql) for (sql,) in created]
-    if node.get("class") == "FUNCTION" and not node.get("is_operator"):
-        macros = connection.execute(
-            """SELECT if(function_type = 'macro', 'SELECT ', '') || macro_definition
-            FROM duckdb_functions()
-            WHERE NOT internal AND macro_definition NOT NULL AND lower(function_name) = lower(?)""",
-            [node["function_name"]],
-        ).fetchall()
-        return [definition for (definition,) in macros]
-    return []
+def _macros(connection: Connection) -> dict[str, list[str]]:
+    """Return the definitions of the user's macros, as queries, by name."""
+    rows = connection.execute(
+        """SELECT lower(function_name),
+            list(if(function_type = 'macro', 'SELECT ', '') || macro_definition)
+        FROM duckdb_functions() WHERE NOT internal AND macro_definition NOT NULL GROUP BY 1"""
+    ).fetchall()
+    return dict(rows)
 
 
-def _view_query(create: str) -> str:
+def _view_queries(connection: Connection, path: list[str]) -> list[str]:
+    """Return the query of the view with this qualified name, if there is one."""
+    view = catalog.find(connection, name(*filter(None, path)))
+    created = connection.execute(
+        "SELECT sql FROM duckdb_views() WHERE (database_name, schema_name, view_name) = (?, ?, ?)",
+        [view.catalog, view.schema, view.table],
+    ).fetchall()
+    return [_after_as(sql) for (sql,) in created]
+
+
+def _after_as(create: str) -> str:
     """Return what follows the keyword AS in a CREATE VIEW statement."""
     encoded = create.encode()
     starts = (at for at, _ in duckdb.tokenize(create) if encoded.startswith(b"AS ", at))

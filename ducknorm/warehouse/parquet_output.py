@@ -108,16 +108,17 @@ class ParquetOutput(Output):
         self._sweep()
 
     def _changes_nothing(self) -> bool:
+        """Tell whether the staged rows are the published ones. The cheapest tests come first."""
         published = self._published()
-        if not _stamp_of(published):  # it need not even be Parquet
+        if _metadata_of(published) is None:
             return False
         pair = (self.staged(), _rows_of(published))
         with in_memory() as connection:
             connection.execute("SET enable_progress_bar = false")
             connection.execute("SET enable_external_file_cache = false")
-            return comparing.look_alike(connection, *pair) and comparing.same_rows(
-                connection, *pair
-            )
+            if not comparing.look_alike(connection, *pair):
+                return False
+            return comparing.same_rows(connection, *pair)
 
     def _prepare_previous(self, successor: Stamp, files: Sequence[Path]) -> None:
         """Make `files` the previous output, as from when the output has the stamp `successor`."""
@@ -230,11 +231,16 @@ def _behind_users_links(path: Path) -> Path:
 
 
 def _stamp_of(files: Sequence[Path]) -> Stamp | None:
+    metadata = _metadata_of(files) or {}
+    return Stamp.read(metadata.get(STAMP_KEY.encode()))
+
+
+def _metadata_of(files: Sequence[Path]) -> dict[bytes, bytes] | None:
+    """Return the first file's keys and values, or None if there is no Parquet file."""
     try:
-        metadata = pq.read_metadata(files[0]).metadata or {}
+        return pq.read_metadata(files[0]).metadata or {}
     except (OSError, IndexError, pa.ArrowException):
         return None
-    return Stamp.read(metadata.get(STAMP_KEY.encode()))
 
 
 def _rows_of(files: Sequence[Path]) -> str:
