@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote_to_bytes, urlparse
 
 from filelock import FileLock, Timeout
 
@@ -38,6 +38,15 @@ class State:
     @property
     def artifacts(self) -> Path:
         return self.folder / "artifacts"
+
+    @property
+    def backups(self) -> Path:
+        return self.folder / "backups"
+
+    @property
+    def has_store(self) -> bool:
+        """Whether there is an MLflow store to read, without creating one."""
+        return not self.tracks_locally or is_created(self.mlflow_database)
 
     @property
     def prefect_home(self) -> Path:
@@ -89,6 +98,16 @@ class State:
 
 def sqlite_uri(scheme: str, path: Path) -> str:
     return f"{scheme}:///{str(path).replace('%', quote('%')).replace('?', quote('?'))}"
+
+
+def path_of(file_uri: str) -> Path:
+    """Return the path that `Path.as_uri` encoded."""
+    return Path(os.fsdecode(unquote_to_bytes(urlparse(file_uri).path)))
+
+
+def is_created(database: Path) -> bool:
+    """Tell whether a SQLite store exists, and its creation was finished."""
+    return database.exists() and not database.with_suffix(".unfinished").exists()
 
 
 @contextmanager

@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlparse
 
 from mlflow.entities import (
     Dataset,
@@ -25,7 +24,7 @@ from ducknorm import __version__
 from ducknorm.config import yaml_text
 from ducknorm.config.config import Config
 from ducknorm.tracking.model import save_model
-from ducknorm.tracking.store import CONFIG_FILE, MODEL_ID, OWNER, STATUS, Store
+from ducknorm.tracking.store import CONFIG_FILE, MODEL_ID, OWNER, STATUS, Store, local_folder
 
 CONFIG_PATH, COMMAND = "ducknorm.config_path", "ducknorm.command"
 
@@ -121,8 +120,8 @@ class Recorder:
 
     def local_path(self, file: str) -> Path | None:
         """Return where an artifact is, if the store is on this machine."""
-        uri = urlparse(self.run.info.artifact_uri)
-        return Path(unquote(uri.path), file) if uri.scheme in ("file", "") else None
+        folder = local_folder(self.run)
+        return folder / file if folder else None
 
     def end(self, status: str, description: str) -> None:
         self.log(tags={STATUS: status, "mlflow.note.content": description})

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
 
 from mlflow import MlflowClient
 from mlflow.entities import Run
@@ -15,12 +16,14 @@ from mlflow.exceptions import MlflowException
 
 from ducknorm.config.variables import without_password
 from ducknorm.errors import InputError
-from ducknorm.runtime.state import State, creating
+from ducknorm.runtime import mlflow_store
+from ducknorm.runtime.state import State, path_of
 from ducknorm.transforms import serialize
 from ducknorm.transforms.table_fit import TableFit
 
 ALIAS = "current"
 FIT_FILE, CONFIG_FILE, SUMMARY_FILE = "fit.json", "config.yaml", "summary.json"
+REPORT_FILE = "report.html"
 STATUS, OWNER = "ducknorm.status", "ducknorm.owner"
 MODEL_ID, MODEL_RUN = "ducknorm.model_id", "ducknorm.model_run"
 
@@ -35,12 +38,15 @@ def if_present() -> Iterator[None]:
             raise
 
 
-def connect(state: State) -> MlflowClient:
+def connect(state: State, relocate: bool = True) -> MlflowClient:
+    """Return a client. A local store is first created, migrated and relocated, as it needs."""
     if not state.tracks_locally:
         return MlflowClient(state.tracking_uri)
-    state.make()
-    with creating(state.mlflow_database):
-        return MlflowClient(state.tracking_uri, state.tracking_uri)
+    if relocate:
+        mlflow_store.make_ready(state)
+    else:
+        mlflow_store.make_readable(state)
+    return MlflowClient(state.tracking_uri, state.tracking_uri)
 
 
 def find_run(client: MlflowClient, run_id: str) -> Run | None:
@@ -49,7 +55,16 @@ def find_run(client: MlflowClient, run_id: str) -> Run | None:
     return None
 
 
+def local_folder(run: Run) -> Path | None:
+    """Return the folder of a run's artifacts, if they are on this machine."""
+    uri = run.info.artifact_uri
+    return {"file": path_of(uri), "": Path(uri)}.get(urlparse(uri).scheme)
+
+
 def read_artifact(client: MlflowClient, run_id: str, file: str) -> bytes | None:
+    # MLflow's client remembers where a run's artifacts were, for as long as the process lives.
+    if local := local_folder(client.get_run(run_id)):
+        return (local / file).read_bytes() if (local / file).is_file() else None
     with tempfile.TemporaryDirectory() as folder:
         if file not in [artifact.path for artifact in client.list_artifacts(run_id)]:
             return None
@@ -57,10 +72,13 @@ def read_artifact(client: MlflowClient, run_id: str, file: str) -> bytes | None:
 
 
 class Store:
-    def __init__(self, state: State, name: str) -> None:
+    def __init__(self, state: State, name: str, relocate: bool = True) -> None:
+        """Open the store. A reader need not `relocate`, which would misdirect a run in progress
+        that has the same folder mounted at another path.
+        """
         self.state = state
         self.name = name
-        self.client = connect(state)
+        self.client = connect(state, relocate)
         self.uri = without_password(state.tracking_uri)
         self.owner = f"{socket.gethostname()}:{state.folder}"
 
@@ -82,13 +100,56 @@ class Store:
     def run(self, run_id: str) -> Run | None:
         return find_run(self.client, run_id)
 
+    def runs(self, condition: str = "", page_size: int = 100) -> Iterator[Run]:
+        """Yield the pipeline's runs, newest first. `condition` is an MLflow filter."""
+        experiment = self.client.get_experiment_by_name(self.name)
+        token = None
+        while experiment:
+            page = self.client.search_runs(
+                [experiment.experiment_id], condition, max_results=page_size, page_token=token
+            )
+            yield from page
+            if not (token := page.token):
+                return
+
+    def artifact(self, run_id: str, file: str) -> bytes | None:
+        path = self._artifact_path(run_id, file)
+        if self.state.tracks_locally and path.is_file():
+            return path.read_bytes()
+        return read_artifact(self.client, run_id, file)
+
+    def _artifact_path(self, run_id: str, file: str) -> Path:
+        return self.state.artifacts / run_id / "artifacts" / file
+
     def fit_of(self, run_id: str) -> TableFit | None:
-        text = read_artifact(self.client, run_id, FIT_FILE)
+        text = self.artifact(run_id, FIT_FILE)
         return serialize.loads(text, f"the fit of MLflow run {run_id}") if text else None
 
     def result_of(self, run_id: str) -> dict[str, Any] | None:
-        text = read_artifact(self.client, run_id, SUMMARY_FILE)
-        return json.loads(text) if text else None
+        """Return a run's summary, with today's addresses and the status that its tag gives.
+
+        A run that has no such tag yet is at most `checked`.
+        """
+        if not (text := self.artifact(run_id, SUMMARY_FILE)):
+            return None
+        result = json.loads(text)
+        run = self.client.get_run(run_id)
+        unconfirmed = "checked" if result["status"] == "published" else result["status"]
+        return result | {
+            "status": run.data.tags.get(STATUS, unconfirmed),
+            "tracking_uri": self.uri,
+            "report": self._report_of(run) if result.get("report") else None,
+        }
+
+    def _report_of(self, run: Run) -> str | None:
+        """Return the path of a run's report, or of the copy that is kept of a remote one."""
+        if self.state.tracks_locally:
+            path = self._artifact_path(run.info.run_id, REPORT_FILE)
+        elif folder := local_folder(run):
+            path = folder / REPORT_FILE
+        else:
+            path = self.state.folder / "reports" / f"{self.name}.html"
+        return str(path) if path.is_file() else None
 
     def version(self, number: int | None) -> ModelVersion | None:
         """Return the model version of this number, or else the current one."""
@@ -141,7 +202,12 @@ class Store:
         if (experiment := self.experiment(create=False)) is None:
             return
         for run in self.client.search_runs([experiment], "attributes.status = 'RUNNING'"):
-            if run.data.tags.get(OWNER) == self.owner:
+            if self._owns(run):
                 done = run.info.run_id == published
                 self.client.set_tag(run.info.run_id, STATUS, "published" if done else "killed")
                 self.client.set_terminated(run.info.run_id, "FINISHED" if done else "KILLED")
+
+    def _owns(self, run: Run) -> bool:
+        """Tell whether a run held this folder's lock. A local store travels with its locks."""
+        owner = run.data.tags.get(OWNER)
+        return owner is not None and (self.state.tracks_locally or owner == self.owner)
