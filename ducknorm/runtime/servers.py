@@ -31,6 +31,8 @@ def start_prefect(state: State, full: bool = False, ports: Sequence[int] = (0,))
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "10",
+        # Events outweigh all else that Prefect stores of a run, and only the UI's feed reads them.
+        "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": str(full),
     }
     arguments = [str(database), "full" if full else "recording"]
     log = state.make("logs") / "prefect.log"

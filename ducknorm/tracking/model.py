@@ -5,6 +5,8 @@ behaves the same under every later release, and never shadows an installed duckn
 """
 
 import hashlib
+import io
+import tarfile
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,12 +15,13 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ParamSchema, ParamSpec
 
 from ducknorm import errors, transforms
+from ducknorm.tracking import unpack
 
 _REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic")
 
 
 def save_model(fit_json: str, folder: Path, model_id: str, run_id: str) -> Path:
-    package = _copy_maths(folder)
+    package = _pack_maths(folder)
     (folder / "fit.json").write_text(fit_json, encoding="utf-8")
     mlflow.pyfunc.save_model(
         str(folder / "model"),
@@ -33,17 +36,27 @@ def save_model(fit_json: str, folder: Path, model_id: str, run_id: str) -> Path:
     return folder / "model"
 
 
-def _copy_maths(folder: Path) -> Path:
-    """Write a copy of the code that applies a fit, as a package of its own."""
-    root = Path(transforms.__file__).parent
-    files = {"transforms" / path.relative_to(root): path for path in sorted(root.rglob("*.py"))}
-    files[Path("errors.py")] = Path(errors.__file__)
-    files[Path("served.py")] = Path(__file__).with_name("served.py")
-    sources = {relative: path.read_text(encoding="utf-8") for relative, path in files.items()}
-    digest = hashlib.sha256("".join(sources.values()).encode()).hexdigest()
+def _pack_maths(folder: Path) -> Path:
+    """Write a compressed copy of the code that applies a fit, as a package of its own."""
+    sources = _sources()
+    loader = Path(unpack.__file__).read_text(encoding="utf-8")
+    digest = hashlib.sha256("".join([loader, *sources.values()]).encode()).hexdigest()
     package = folder / f"ducknorm_model_{digest[:12]}"
-    for relative, source in (sources | {Path("__init__.py"): ""}).items():
-        (package / relative).parent.mkdir(parents=True, exist_ok=True)
-        renamed = source.replace("from ducknorm.", f"from {package.name}.")
-        (package / relative).write_text(renamed, encoding="utf-8")
+    package.mkdir()
+    (package / "__init__.py").write_text(loader, encoding="utf-8")
+    with tarfile.open(package / unpack.ARCHIVE, "w:gz") as archive:
+        for name, source in sources.items():
+            renamed = source.replace("from ducknorm.", f"from {package.name}.").encode()
+            member = tarfile.TarInfo(name)
+            member.size = len(renamed)
+            archive.addfile(member, io.BytesIO(renamed))
     return package
+
+
+def _sources() -> dict[str, str]:
+    """Return the text of each file of a model's package, by its path there."""
+    root = Path(transforms.__file__).parent
+    files = {f"transforms/{path.relative_to(root)}": path for path in sorted(root.rglob("*.py"))}
+    files["errors.py"] = Path(errors.__file__)
+    files["served.py"] = Path(__file__).with_name("served.py")
+    return {name: path.read_text(encoding="utf-8") for name, path in files.items()}
