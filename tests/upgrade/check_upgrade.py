@@ -61,6 +61,7 @@ rows = pd.read_parquet("houses.parquet")
 for name in sys.argv[1:]:
     TableNormalizer.load(f"{name}.json").transform(rows).to_parquet(f"{name}.today.parquet")
 """
+RECORDS = "from tests.records_app import app; app()"
 USE_MODELS = """
 import sys, mlflow, pandas as pd
 mlflow.set_tracking_uri(sys.argv[1])
@@ -82,6 +83,7 @@ class Folder:
         foreign = ("PREFECT_", "MLFLOW_", "DUCKNORM_")
         env = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
         env |= {"PYTHONPATH": str(code), "MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "1"}
+        env["XDG_CACHE_HOME"] = str(self.path / "cache")
         command = [sys.executable, *arguments]
         done = subprocess.run(command, cwd=self.path, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -136,7 +138,7 @@ def published(tmp_path_factory):
 
 @pytest.fixture
 def folder(published):
-    """Restored in place after each test, since MLflow stores absolute paths."""
+    """Restored in place after each test, so that only tests of moving find it moved."""
     folder, copy = published
     yield folder
     shutil.rmtree(folder.path)
@@ -196,3 +198,27 @@ def test_the_registered_models_give_the_same_values(folder):
     folder.python("-c", USE_MODELS, folder.released["frozen"]["tracking_uri"], *PIPELINES)
     for name in PIPELINES:
         folder.assert_as_released(name, folder.parquet(f"{name}.today"))
+
+
+def test_a_moved_folder_works_with_its_old_place_gone(folder, tmp_path):
+    moved = Folder(Path(shutil.move(folder.path, tmp_path / "moved é")))
+    try:
+        today = moved.run(*CONFIGS)
+        assert statuses(today) == dict.fromkeys(PIPELINES, "unchanged")
+        assert all(Path(each["report"]).is_relative_to(moved.path) for each in today.values())
+        moved.python("-c", USE_MODELS, today["frozen"]["tracking_uri"], *PIPELINES)
+        for name in PIPELINES:
+            moved.assert_as_released(name, moved.parquet(f"{name}.today"))
+        assert statuses(moved.run("chosen.yaml", "--force")) == {"chosen": "published"}
+        assert not folder.path.exists()
+    finally:
+        folder.path.mkdir(exist_ok=True)
+
+
+def test_history_and_diff_read_the_released_runs(folder):
+    runs = map(json.loads, folder.python("-c", RECORDS, "history", *CONFIGS, "--json").splitlines())
+    found = [(run["name"], run["status"], run["version"], run["rows"]) for run in runs]
+    assert found == [(name, "published", 1, ROWS) for name in PIPELINES]
+    folder.run("grouped.yaml", "--force")
+    changes = json.loads(folder.python("-c", RECORDS, "diff", "grouped.yaml", "--json"))
+    assert [changes[part] for part in ("config", "methods", "learned", "data")] == [[]] * 4
