@@ -23,6 +23,9 @@ def run(
     publish: bool = False,
     rechoose: bool = False,
     force: bool = False,
+    refit: bool = False,
+    accept: bool = False,
+    adopt: bool = False,
 ) -> ResultJson:
     """Run a pipeline, and return the summary that `--json` prints.
 
@@ -31,6 +34,7 @@ def run(
     """
     with environment.borrowed():
         flags = {"publish": publish, "rechoose": rechoose, "force": force}
+        flags |= {"refit": refit, "accept": accept, "adopt": adopt}
         request = run_request(Path(config), dict(overrides or {}), from_run, **flags)
         try:
             get_running_loop()

@@ -55,9 +55,7 @@ def headline(summary: ResultJson) -> str:
         "published": f"Published {rows} to {output}.",
         "rejected": f"Rejected: a check failed, so {output} was left as it was.",
         "trial": f"Trial on {rows}: nothing was published. Add --publish to write {output}.",
-        "unchanged": (
-            f"Unchanged: the data, the config and {output} are as they were. --force runs anyway."
-        ),
+        "unchanged": f"Unchanged: nothing new to publish to {output}. --force runs anyway.",
     }[summary["status"]]
 
 

@@ -112,6 +112,8 @@ def _unseen_row_gates(evidence: Evidence, sample: Floats) -> Iterator[FactGate]:
             if not blocks and calendar_range(column, *ends):
                 continue
             advice = "Refit, or set out_of_range to extend, clip or missing."
+            if not blocks:
+                advice = "Check the source, and refit if the change is here to stay."
             fact = Fact("the count of values outside the fitted range", outside, high=allowed)
             yield FactGate(column, "out_of_range", [fact], "error" if blocks else "warning", advice)
 

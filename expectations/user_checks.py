@@ -60,9 +60,13 @@ class Configured:
 
 
 def resolve(
-    config: Config, kinds: Mapping[str, Kind], outputs: Mapping[str, str], lenient: bool
+    config: Config,
+    kinds: Mapping[str, Kind],
+    outputs: Mapping[str, str],
+    lenient: bool,
+    key: str = "checks",
 ) -> Configured:
-    """Match the config's checks to columns, and raise every problem at once.
+    """Match the checks under `key` to columns, and raise every problem at once.
 
     `kinds` has the source's columns, and `outputs` the output's name for each fitted one.
     New rows often have no target yet, so when `lenient`, checks of an absent target are left out.
@@ -87,17 +91,17 @@ def resolve(
             chosen |= dict.fromkeys(match for match in matches if match in allowed)
         return list(chosen)
 
-    for i, entry in enumerate(config.settings.checks):
+    for i, entry in enumerate(getattr(config.settings, key)):
         if between := entry.between:
             fault = "is not numeric. Use expect_column_values_to_be_between for it"
-            columns = selected(between.columns, numeric, fault, "checks", i, "between")
+            columns = selected(between.columns, numeric, fault, key, i, "between")
             found.between += [(column, between) for column in columns]
         if normality := entry.normality:
             fault = "is not normalized. Use expect_column_values_to_be_normal for it"
-            columns = selected(normality.columns, computed, fault, "checks", i, "normality")
+            columns = selected(normality.columns, computed, fault, key, i, "normality")
             found.normality += [(fitted[column], normality) for column in columns]
         found.r2 += [entry.r2] if entry.r2 else []
-        if entry.expectation and (built := _expectation(entry.expectation, names, ("checks", i))):
+        if entry.expectation and (built := _expectation(entry.expectation, names, (key, i))):
             found.expectations += [] if set(built.columns) & set(absent) else [built]
     raise_all(names.problems)
     return found

@@ -1,5 +1,6 @@
 """The flow behind `run` and `apply`. Each step is the file of its name in `ducknorm/steps/`."""
 
+from functools import partial
 from typing import Any
 
 from prefect import flow, get_run_logger, tags
@@ -11,11 +12,16 @@ from ducknorm.flows.prefect_api import TaskRunner
 from ducknorm.request import Request
 from ducknorm.result import ResultJson, failed_checks, headline
 from ducknorm.steps.check_drift import check_drift
+from ducknorm.steps.check_source import check_source
 from ducknorm.steps.choose_basis import Reuse, choose_basis
 from ducknorm.steps.close_record import close_record
 from ducknorm.steps.evaluate import evaluate
 from ducknorm.steps.find_published import find_published
 from ducknorm.steps.fit_or_reuse import fit_or_reuse
+from ducknorm.steps.guard_columns import guard_columns
+from ducknorm.steps.guard_score import guard_score
+from ducknorm.steps.guard_source import guard_source
+from ducknorm.steps.guarded import Guarded
 from ducknorm.steps.is_unchanged import is_unchanged
 from ducknorm.steps.log_run import log_run
 from ducknorm.steps.log_unchanged import log_unchanged
@@ -24,6 +30,7 @@ from ducknorm.steps.open_source import open_source
 from ducknorm.steps.open_workspace import open_workspace
 from ducknorm.steps.profile_rows import profile_rows
 from ducknorm.steps.publish import publish
+from ducknorm.steps.reject import reject
 from ducknorm.steps.resolve_checks import resolve_checks
 from ducknorm.steps.resolve_columns import resolve_columns
 from ducknorm.steps.start_record import start_record
@@ -40,28 +47,47 @@ def normalize(request: Request) -> ResultJson:
     task = TaskRunner(request.config)
     with open_workspace(request) as workspace:
         source = task(open_source, workspace.warehouse, request.config, workspace.dask_client)
+        recording = partial(start_record, workspace, source, flow_run_id=str(flow_run.id))
         published = find_published(workspace)
-        basis = choose_basis(workspace, published)
+        basis = choose_basis(workspace, source, published)
+        guarded = Guarded(notes=published.notes) + guard_columns(request, source, published, basis)
+        if not guarded.passed:
+            with recording(None) as record:
+                return task(reject, workspace, record, source, guarded)
+
         columns = resolve_columns(source, basis.frozen_fit, request.inverse)
         checks = resolve_checks(request, source, columns)
-        profile = task(profile_rows, source, columns)
-        if published and is_unchanged(workspace, profile, published):
-            with start_record(workspace, profile, str(flow_run.id)) as record:
-                return task(log_unchanged, record, published)
+        profile = task(profile_rows, source, columns, published.rows)
+        if is_unchanged(workspace, profile, published):
+            with recording(profile.digest) as record:
+                return task(log_unchanged, record, profile, published, basis)
+        guarded += task(guard_source, request, profile, published, basis)
+        guarded += check_source(request, profile)
+        if not guarded.passed:
+            with recording(profile.digest) as record:
+                return task(reject, workspace, record, source, guarded)
+
         if basis.reuse is Reuse.FIT_UNLESS_DRIFTED:
-            basis = task(check_drift, basis, profile)
+            basis = check_drift(basis, profile, guarded)
             if basis.frozen_fit:  # it is applied with its own groups and offsets
-                profile = task(profile_rows, source, resolve_columns(source, basis.frozen_fit))
+                columns = resolve_columns(source, basis.frozen_fit)
+                profile = task(profile_rows, source, columns, published.rows)
         fitted = task(fit_or_reuse, profile, basis)
         evaluation = task(evaluate, profile, fitted)
-        with start_record(workspace, profile, str(flow_run.id)) as record:
+        guarded += guard_score(request, evaluation, published)
+
+        with recording(profile.digest) as record:
             staged = task(transform, workspace, profile, fitted.fit, record.id)
-            verdict = task(validate, profile, staged, fitted.fit, evaluation.scores, checks)
-            result = make_result(workspace, profile, fitted, evaluation, staged, verdict)
-            result = task(log_run, workspace, record, profile, fitted, verdict, result)
+            verdict = task(
+                validate, profile, staged, fitted.fit, evaluation.scores, checks, guarded
+            )
+            warnings = [*profile.warnings, *fitted.warnings, *staged.warnings]
+            notes = [*basis.notes, *evaluation.notes, *guarded.remarks]
+            result = make_result(workspace, source, record.id, verdict, warnings, notes)
+            result = task(log_run, workspace, record, profile, basis, guarded, verdict, result)
             if verdict.passed and not request.trial:
                 result = task(publish, workspace, staged, result)
-        # Outside the record's block: a failure from here on must not call a published run an error.
+        # Outside the block: a failure from here on must not call a published run an error.
         return task(close_record, workspace, record, verdict, result)
 
 

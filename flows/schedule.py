@@ -37,6 +37,8 @@ def scheduled(
     publish: bool = False,
     force: bool = False,
     rechoose: bool = False,
+    refit: bool = False,
+    accept: bool = False,
 ) -> ResultJson:
     """Normalize a table, as its YAML is now.
 
@@ -46,11 +48,15 @@ def scheduled(
         publish: Publish in spite of overrides.
         force: Run even if nothing has changed.
         rechoose: Let auto choose its methods afresh.
+        refit: Learn again, whatever the YAML's refit says. Ends a rollback's pin.
+        accept: Publish although a guard objects.
     """
     with get_client(sync_client=True) as client:
         client.update_flow_run(flow_run.id, tags=[*flow_run.tags, process_tag()])
     pipeline = load(config, overrides)
-    request = Request(pipeline, "run", overrides or {}, None, publish, rechoose, force)
+    request = Request(
+        pipeline, "run", overrides or {}, None, publish, rechoose, force, refit, accept
+    )
     with environment.importing():
         from ducknorm.flows.normalize import fail_if_rejected, normalize_and_report
     environment.hush()
@@ -82,16 +88,16 @@ def deployment(name: str, path: str, schedule: Schedule | None) -> RunnerDeploym
 async def _deploy(runner: Runner, name: str, path: str, schedule: Schedule | None) -> None:
     identifier = await runner.aadd_deployment(deployment(name, path, schedule))
     async with get_client() as client:
-        running = FlowRunFilter.model_validate(
-            {"deployment_id": {"any_": [identifier]}, "state": {"type": {"any_": ["RUNNING"]}}}
-        )
+        open_states = {"type": {"any_": ["SCHEDULED", "RUNNING"]}}
+        ours = {"deployment_id": {"any_": [identifier]}, "state": open_states}
+        runs = await client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(ours))
+        running = [run for run in runs if run.state and run.state.is_running()]
+        for run in runs:  # in a copied folder, an overdue run still names the original's YAML
+            if run not in running and run.parameters.get("config", path) != path:
+                await client.delete_flow_run(run.id)
         limit = (await client.read_deployment(identifier)).global_concurrency_limit
         # A run that was killed with its server never gave its slot back.
-        if (
-            limit
-            and limit.active_slots
-            and not await client.read_flow_runs(flow_run_filter=running)
-        ):
+        if limit and limit.active_slots and not running:
             freed = GlobalConcurrencyLimitUpdate(active_slots=0)
             await client.update_global_concurrency_limit(limit.name, freed)
 

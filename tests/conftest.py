@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,6 +13,7 @@ from tests.project import Project
 for name in list(os.environ):
     if name.startswith(("PREFECT_", "MLFLOW_", "DUCKNORM_")):
         del os.environ[name]
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 environment.prepare()
 

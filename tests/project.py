@@ -69,7 +69,14 @@ class Project:
             return connection.sql(f"FROM {name}").df()
 
     def tables(self):
-        return sorted(name for (name,) in self.sql("SELECT table_name FROM duckdb_tables()"))
+        """All but the outputs that are kept for a rollback."""
+        names = self.sql("SELECT table_name FROM duckdb_tables()")
+        return sorted(name for (name,) in names if not name.startswith("_ducknorm_previous_"))
+
+    def append(self, frame, table="houses"):
+        with duckdb.connect(self.database) as connection:
+            connection.register("frame", frame)
+            connection.execute(f"INSERT INTO {table} FROM frame")
 
     def stamp(self, table="houses_normalized"):
         ((comment,),) = self.sql(

@@ -41,3 +41,6 @@ class Names:
         if not matches:
             self.complain(path, f"{selector!r} matches no column. {suggest(selector, self.names)}")
         return matches
+
+    def select_all(self, selectors: Iterable[str], *path: Any) -> list[str]:
+        return [name for i, word in enumerate(selectors) for name in self.select(word, *path, i)]

@@ -166,7 +166,7 @@ def make_recipe(
 def unclaimed_texts(options: FitOptions, recipe: Recipe, kinds: Mapping[str, Kind]) -> list[str]:
     """Return the text columns that no setting names."""
     names = Names(kinds)
-    kept = [name for word in options.keep for name in names.select(word, "keep")]
+    kept = names.select_all(options.keep, "keep")
     claimed = {*recipe.names, *recipe.by, recipe.fold_key, *kept}
     return [name for name, kind in kinds.items() if kind == "text" and name not in claimed]
 
@@ -192,7 +192,7 @@ def _default_methods(
     options: FitOptions, names: Names, kinds: Mapping[str, Kind], passive: set[str | None]
 ) -> dict[str, Spec]:
     """Give `normalize` to each numeric column that is not kept, passive or an identifier."""
-    kept = {name for i, word in enumerate(options.keep) for name in names.select(word, "keep", i)}
+    kept = set(names.select_all(options.keep, "keep"))
     specs = dict.fromkeys(kinds, options.normalize)
     if set(kinds.values()) != {"number"}:
         kept.update(

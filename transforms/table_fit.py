@@ -13,7 +13,7 @@ from ducknorm.transforms.groups import MIN_GROUP_VALUES, Grouping
 from ducknorm.transforms.kernels.batch import Batch, reordered
 from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
 from ducknorm.transforms.kernels.segments import column_segments, lengths
-from ducknorm.transforms.recipe import Policy, target_output
+from ducknorm.transforms.recipe import Kind, Policy, target_output
 from ducknorm.transforms.spec import Spec
 from ducknorm.transforms.tally import Tally
 
@@ -47,7 +47,7 @@ class TableFit:
     """Set if one of the columns is a normalized copy of this target."""
     offsets: dict[str, int] = field(default_factory=dict)
     """Subtracted exactly from whole numbers that float64 could not tell apart."""
-    inputs: Mapping[str, str] = field(default_factory=dict)
+    inputs: Mapping[str, Kind] = field(default_factory=dict)
     """The kind of every column that the fit saw, in order."""
     choices: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What `auto` and `monotone` decided, and why."""

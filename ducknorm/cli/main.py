@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ducknorm import __version__
-from ducknorm.cli import options, views
+from ducknorm.cli import options, records, views
 from ducknorm.cli.options import Assignments, ConfigPath, Debug, Format, Json
 from ducknorm.cli.terminal import Terminal
 from ducknorm.runtime import environment
@@ -84,6 +84,9 @@ def run(
     publish: options.Publish = False,
     rechoose: options.Rechoose = False,
     force: options.Force = False,
+    refit: options.Refit = False,
+    accept: options.Accept = False,
+    adopt: options.Adopt = False,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
@@ -95,6 +98,7 @@ def run(
 
         overrides = parse_overrides(assignments or ())
         flags = {"publish": publish, "rechoose": rechoose, "force": force}
+        flags |= {"refit": refit, "accept": accept, "adopt": adopt}
         requests = []
         for path in list[Path | None](configs or ()) or [None]:
             with going_on(terminal, path):
@@ -109,6 +113,7 @@ def apply(
     source: Annotated[str | None, typer.Option(help="A table, a file, or {query: ...}.")] = None,
     version: options.Version = None,
     inverse: options.Inverse = False,
+    accept: options.Accept = False,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
@@ -117,7 +122,34 @@ def apply(
         from ducknorm.cli.pipelines import run_all
         from ducknorm.commands.apply import apply_request
 
-        run_all(terminal, [apply_request(config, source, output, version, inverse)])
+        run_all(terminal, [apply_request(config, source, output, version, inverse, accept)])
+
+
+@app.command()
+def rollback(
+    config: ConfigPath,
+    to: options.ToVersion = None,
+    accept: options.Accept = False,
+    json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Put back the previous output and its fit, and pin that fit."""
+    with Terminal(json, debug) as terminal:
+        from ducknorm.cli.pipelines import going_on, loaded, run_all
+        from ducknorm.commands.run import run_request
+
+        with going_on(terminal, config):
+            if to:
+                return run_all(terminal, [run_request(config, {}, version=to, accept=accept)])
+            with loaded(config) as pipeline:
+                with environment.importing():
+                    from ducknorm.commands.rollback import rollback
+                environment.hush()
+                views.show_rollback(terminal, rollback(pipeline))
+
+
+app.command()(records.history)
+app.command()(records.diff)
 
 
 @app.command()

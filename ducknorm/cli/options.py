@@ -37,3 +37,11 @@ Models = Annotated[
 ]
 PrefectPort = Annotated[int | None, Option(min=0, max=65535, help="The default is 4200, if free.")]
 MlflowPort = Annotated[int | None, Option(min=0, max=65535, help="The default is 5000, if free.")]
+Refit = Annotated[bool, Option("--refit", help="Learn again, whatever `refit` says. Ends a pin.")]
+Accept = Annotated[bool, Option("--accept", help="Publish although a guard objects.")]
+Adopt = Annotated[
+    bool, Option("--adopt", help="Take over a name in use elsewhere, or an output with no stamp.")
+]
+ToVersion = Annotated[
+    int | None, Option("--to", min=1, metavar="N", help="Rebuild today's source under version N.")
+]

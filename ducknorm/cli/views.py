@@ -27,7 +27,9 @@ def show_summary(terminal: Terminal, summary: ResultJson, config: Path) -> None:
         return terminal.json(summary)
     title = f"{summary['name']}: {summary['rows']:,} rows from {summary['source']}"
     terminal.show("", title, style="bold")
-    if summary["status"] != "unchanged":
+    if summary["status"] == "unchanged":
+        terminal.show(*summary["notes"])
+    else:
         _show_columns(terminal, summary)
         _show_findings(terminal, summary)
     terminal.show(headline(summary), style=_STYLES[summary["status"]])
@@ -51,7 +53,7 @@ def _show_columns(terminal: Terminal, summary: ResultJson) -> None:
     table = _table(
         ("column", "method", "sample skew", "sample excess kurtosis"), rows[:_MOST_ROWS], numeric=2
     )
-    terminal.show("", table, *_more(len(rows), "columns"), "")
+    terminal.show("", *([table, *_more(len(rows), "columns"), ""] if rows else []))
 
 
 def _show_findings(terminal: Terminal, summary: ResultJson) -> None:
@@ -64,6 +66,14 @@ def _show_findings(terminal: Terminal, summary: ResultJson) -> None:
         terminal.show(_labelled(label, str(check), check.blocks))
     warnings = [_labelled("warning", text) for text in summary["warnings"]]
     terminal.show(*_more(len(failed), "checks"), *warnings, *summary["notes"], "")
+
+
+def show_rollback(terminal: Terminal, result: dict[str, Any]) -> None:
+    if terminal.as_json:
+        return terminal.json(result)
+    done, *rest = result["notes"]
+    terminal.show(done, style="bold green")
+    terminal.show(*rest)
 
 
 def show_plan(terminal: Terminal, plan: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from ducknorm.warehouse.files import is_data_file
 
 
 def apply_request(
-    path: Path, source: str | None, output: str, version: int | None, inverse: bool
+    path: Path, source: str | None, output: str, version: int | None, inverse: bool, accept: bool
 ) -> Request:
     own = load(path)
     own_source = own.settings.source
@@ -33,7 +33,8 @@ def apply_request(
     require_files(config)
     # Nothing is learned, and the new rows may lack the condition's columns.
     settings = config.settings.model_copy(update={"fit_where": None})
-    return Request(replace(config, settings=settings), "apply", version=version, inverse=inverse)
+    config = replace(config, settings=settings)
+    return Request(config, "apply", accept=accept, version=version, inverse=inverse, pipeline=own)
 
 
 def _place(written: str) -> dict[str, Any]:

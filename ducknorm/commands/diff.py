@@ -14,6 +14,7 @@ from ducknorm.config import yaml_text
 from ducknorm.config.config import Config
 from ducknorm.config.schema import Settings
 from ducknorm.errors import InputError
+from ducknorm.steps.find_published import mend_after_kill
 from ducknorm.tracking.recorder import COMMAND
 from ducknorm.tracking.run_facts import RunFacts, existing_store, model_run
 from ducknorm.tracking.store import CONFIG_FILE, STATUS, Store
@@ -57,6 +58,7 @@ class Side:
 def diff(config: Config, first: str | None = None, second: str | None = None) -> dict[str, Any]:
     """Return the changes from one version or run to another. A part that one lacks is None."""
     store = existing_store(config)
+    mend_after_kill(config)
     a, b = (Side.of(store, run) for run in _pair(store, first, second))
     same_data = a.digest == b.digest if a.digest and b.digest else None
     return {

@@ -2,6 +2,8 @@
 
 from ducknorm.config.config import Config
 from ducknorm.errors import InputError
+from ducknorm.steps.find_published import mend_after_kill
+from ducknorm.steps.open_source import given_fit
 from ducknorm.tracking.store import Store
 from ducknorm.transforms import serialize
 from ducknorm.transforms.sql.export import relation_sql, to_sql
@@ -12,7 +14,11 @@ from ducknorm.warehouse.files import format_of, is_data_file
 def export(
     config: Config, form: str, version: int | None, inverse: bool, source: str | None
 ) -> str:
-    _, fit = Store(config.state, config.name).registered_fit(version)
+    if config.settings.fit and version is None:
+        fit = given_fit(config)
+    else:
+        mend_after_kill(config)
+        _, fit = Store(config.state, config.name).registered_fit(version)
     if form == "json":
         return serialize.dumps(fit)
     columns = fit.columns if inverse else None

@@ -42,6 +42,10 @@ normalize: auto
 # Passed through unchanged.
 {keep}
 
+# always: each run learns again, so yesterday's rows change their values. Choose never once a model
+# is trained on the output: the first fit then stays until `ducknorm run --refit`. Or on_drift.
+refit: always
+
 # columns:
 #   {example}: {{minmax: {{range: [-1, 1]}}}}
 # checks:
@@ -128,7 +132,7 @@ def _likeliest_table(config: Config) -> tuple[str, str]:
     with read_only(config) as warehouse:
         sizes = {}
         for entry in catalog.entries(warehouse.connection):
-            if not Stamp.read(entry.comment) and not entry.table.startswith(catalog.STAGING_PREFIX):
+            if not Stamp.read(entry.comment) and not catalog.is_ours(entry):
                 sizes[str(entry).removeprefix("main.")] = _count_numbers(warehouse, entry)
     if not sizes:
         raise InputError(f"{config.database} holds no tables. Load one first.")

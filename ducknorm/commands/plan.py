@@ -3,6 +3,7 @@
 from typing import Any
 
 from ducknorm.config.config import Config
+from ducknorm.steps.open_source import given_fit
 from ducknorm.steps.profile_rows import Profile, SampledSource, profile_read_only
 from ducknorm.transforms.fit_table import fit_table
 from ducknorm.transforms.fitter import fit_warnings
@@ -12,14 +13,16 @@ from ducknorm.transforms.recipe import NUMERIC, is_identifier
 def plan(config: Config) -> dict[str, Any]:
     profile = profile_read_only(config)
     snapshot = profile.source.snapshot
-    fit = fit_table(profile.recipe, SampledSource(profile)).fit
+    is_given = bool(config.settings.fit)
+    fit = given_fit(config) if is_given else fit_table(profile.recipe, SampledSource(profile)).fit
     columns = {}
     for column in dict.fromkeys([*snapshot.types, *fit.columns]):
         if column in fit.places:
             method = str(fit.places[column][0].spec)
             reason = fit.choices.get(column, {}).get("reason", "set in the config")
+            reason = f"from {config.settings.fit}" if is_given else reason
         else:
-            method, reason = None, _why_kept(profile, column)
+            method, reason = None, "not in the fit" if is_given else _why_kept(profile, column)
         kind = snapshot.types.get(column, "DOUBLE")
         columns[column] = {"type": kind, "method": method, "reason": reason}
     # A sample makes sparse columns look constant.

@@ -4,6 +4,7 @@ import inspect
 import os
 import sys
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from ducknorm.config import yaml_text
 from ducknorm.config.digest import digest_of, stable_dump
 from ducknorm.config.schema import UNFIT_FOR_A_NAME, OutputSettings, Settings
 from ducknorm.config.variables import Variables
+from ducknorm.errors import InputError
 from ducknorm.runtime.state import State
 from ducknorm.transforms.sql.export import split_table_name
 from ducknorm.transforms.sql.quoting import shown_name
@@ -25,7 +27,7 @@ _LEARNING = {
     "by",
     "evaluate",
 }
-_OPERATING = {"schedule", "dask", "lock_timeout", "data_docs"}
+_OPERATING = {"schedule", "dask", "lock_timeout", "data_docs", "keep_previous"}
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,17 @@ class Config:
             table=shown_name(*schema, f"{table}_normalized")
         )
 
+    @cached_property
+    def fit_text(self) -> bytes:
+        """The contents of the file that `fit` names."""
+        path = self.resolve(self.settings.fit or "")
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            remedy = "Write it with `ducknorm export --format json`, beside the YAML."
+            message = f"cannot read {path}: {error.strerror}. {remedy}"
+            raise InputError(self.problem(message, "fit")) from None
+
     def resolve(self, path: str) -> Path:
         return Path(os.path.normpath(self.path.parent / Path(path).expanduser()))
 
@@ -100,6 +113,8 @@ class Config:
         """A digest of everything that can change the output or the verdict."""
         values = stable_dump(self.settings, exclude=_OPERATING)
         values |= {"name": self.name, "output": stable_dump(self.output)}
+        if self.settings.fit:
+            values["fit"] = self.fit_text
         return digest_of([values, self._users_code()])
 
     def learning_digest(self) -> str:

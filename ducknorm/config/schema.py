@@ -17,6 +17,7 @@ from pydantic import (
 
 from ducknorm.config.base import OneOrMany, Section, Word
 from ducknorm.config.checks import CheckEntry
+from ducknorm.config.guard import Guard, Level, one_level_for_all
 from ducknorm.config.yaml_text import Path
 from ducknorm.errors import suggest
 from ducknorm.transforms.evaluation.models import Model
@@ -160,6 +161,16 @@ class Settings(Section):
     """The model and folds behind R² and auto."""
     checks: list[CheckEntry] = []
     """Your own checks, on top of the built-in ones."""
+    source_checks: list[CheckEntry] = []
+    """Like checks, but on the source's own values."""
+    guard: Annotated[
+        Guard, BeforeValidator(one_level_for_all, json_schema_input_type=bool | Level | Guard)
+    ] = Guard()
+    """Judges the source against what the pipeline published before."""
+    fit: str | None = None
+    """An exported fit to use. Nothing is then learned, and no stored state is needed."""
+    keep_previous: bool = True
+    """Keep the output before this one, for `ducknorm rollback`."""
     refit: Annotated[Literal["always", "on_drift", "never"], Word] = "always"
     """When a run learns again instead of using the published fit."""
     schedule: Schedule | None = None
@@ -211,6 +222,11 @@ class Settings(Section):
                 "can reach, as both `source: {file: ...}` and `output: {file: ...}`."
             )
             yield ("dask",), message
+        if self.fit and self.refit == "on_drift":
+            yield ("refit",), "with `fit`, nothing is ever learned. Remove one of the two keys."
+        for i, entry in enumerate(self.source_checks):
+            if entry.r2:
+                yield ("source_checks", i), "r2 judges the normalized table. Move it under checks."
         if not self.target:
             for path in self._needing_a_target():
                 yield path, "this needs a target. Add `target: <column>`."

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ducknorm.transforms.recipe import Recipe
+from ducknorm.transforms.recipe import Policy, Recipe
 from ducknorm.transforms.sampling import Sampler
 from ducknorm.warehouse.batches import Layout
 from ducknorm.warehouse.writing import Shape
@@ -16,7 +16,10 @@ class Columns:
     """What a fit calls each row of a batch. Rows that it does not know are only read."""
     computed: dict[str, str]
     """From the fit's name for each normalized column to the output's, in the order of `names`."""
+    guarded: dict[str, int]
+    """The source's normalized columns and its numeric target, and where each is in a batch."""
     offsets: dict[str, int]
+    policy: Policy
     sampler: Sampler
     warnings: list[str]
     recipe: Recipe | None = None

@@ -17,6 +17,7 @@ from ducknorm.transforms.sql.quoting import name
 from ducknorm.transforms.summaries.merging import Merger, MergesFields, merge_all
 from ducknorm.transforms.summaries.reservoir import Reservoir, scrambled
 from ducknorm.transforms.summaries.summary import Needs, Summary
+from ducknorm.transforms.summaries.watch import Watched, Watcher
 from ducknorm.transforms.table_fit import TableFit
 from ducknorm.transforms.tally import Tally
 from ducknorm.warehouse.batches import Layout, Part, ahead, read
@@ -35,7 +36,12 @@ class Survey(MergesFields):
     moments: Summary
     digest: int
     """Of every value of every column, and the rows' order."""
+    prefix_digest: int
+    """The same, of as many first rows as the last published source had."""
+    split_digest: int
+    """Of which rows the fit learns from."""
     drawn: Reservoirs
+    watched: Watched
     summaries: Summaries | None
 
 
@@ -52,17 +58,32 @@ class Written(MergesFields):
 
 
 def survey(
-    connection: Connection, part: Part, tick: Tick, *, columns: Columns, summarize: Summarize | None
+    connection: Connection,
+    part: Part,
+    tick: Tick,
+    *,
+    columns: Columns,
+    row_hash: str,
+    watcher: Watcher,
+    summarize: Summarize | None,
 ) -> Survey:
     """Count, digest, sample and summarize the rows."""
-    extras = {"hash": f"hash({', '.join(map(name, columns.shape.types))})"}
+    extras = {"hash": row_hash}
     if columns.recipe and columns.recipe.fold_key:
         extras[FOLD_KEY] = name(columns.recipe.fold_key)
 
     def measure(rows: Rows) -> Survey:
-        digest = int(scrambled(rows.extras["hash"].to_numpy() ^ rows.tickets).sum())
-        summaries = summarize(rows.learned) if summarize else None
-        return Survey(_moments(rows.batch.values), digest, columns.sampler.draw(rows), summaries)
+        hashes = rows.extras["hash"].to_numpy()
+        digests = scrambled(hashes ^ rows.tickets)
+        return Survey(
+            moments=_moments(rows.batch.values),
+            digest=int(digests.sum()),
+            prefix_digest=int(digests[: max(watcher.earlier_rows - rows.start, 0)].sum()),
+            split_digest=0 if rows.learn is None else int(rows.tickets[rows.learn].sum()),
+            drawn=columns.sampler.draw(rows),
+            watched=watcher.draw(rows, hashes),
+            summaries=summarize(rows.learned) if summarize else None,
+        )
 
     return merge_all(map(measure, _read(connection, part, columns.layout.plus(extras), tick)))
 

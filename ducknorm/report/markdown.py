@@ -23,7 +23,8 @@ def markdown(summary: ResultJson) -> str:
     for check in failed_checks(summary)[:_MOST_ROWS]:
         lines.append(f"- {'**Failed:**' if check.blocks else 'Warning:'} {escaped(check)}")
     lines += [f"- {escaped(text)}" for text in (*summary["warnings"], *summary["notes"])]
-    lines += ["", "| column | method | skew | why |", "|---|---|---|---|"]
+    if summary["columns"]:
+        lines += ["", "| column | method | skew | why |", "|---|---|---|---|"]
     for column, facts in list(summary["columns"].items())[:_MOST_ROWS]:
         cells = column, facts["description"], shape_change(facts, "skew"), facts["reason"]
         lines.append(f"| {' | '.join(map(escaped, cells))} |")

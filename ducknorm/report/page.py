@@ -15,8 +15,23 @@ if TYPE_CHECKING:
     from ducknorm.expectations.evidence import Evidence
 
 
-def page(summary: result.ResultJson, evidence: "Evidence") -> str:
-    columns = [
+def page(summary: result.ResultJson, evidence: "Evidence | None") -> str:
+    """Render the page. A run that the guards stopped has no evidence about its columns."""
+    return _template().render(
+        run=summary,
+        headline=result.headline(summary),
+        checks_line=result.checks_line(summary),
+        failed=result.failed_checks(summary),
+        folds=summary["r2"] and _folds(summary["r2"]),
+        columns=_columns(summary, evidence) if evidence else [],
+        sampled=evidence and evidence.after.sample.shape[1],
+        grouped=evidence and evidence.fit.grouping is not None,
+        size=(plots.WIDTH, plots.HEIGHT),
+    )
+
+
+def _columns(summary: result.ResultJson, evidence: "Evidence") -> list[dict[str, Any]]:
+    return [
         {
             "name": name,
             "plots": _plots(evidence, i, name),
@@ -25,17 +40,6 @@ def page(summary: result.ResultJson, evidence: "Evidence") -> str:
         }
         for i, name in enumerate(evidence.columns)
     ]
-    return _template().render(
-        run=summary,
-        headline=result.headline(summary),
-        checks_line=result.checks_line(summary),
-        failed=result.failed_checks(summary),
-        folds=summary["r2"] and _folds(summary["r2"]),
-        columns=columns,
-        sampled=evidence.after.sample.shape[1],
-        grouped=evidence.fit.grouping is not None,
-        size=(plots.WIDTH, plots.HEIGHT),
-    )
 
 
 @cache

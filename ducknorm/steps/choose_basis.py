@@ -1,11 +1,16 @@
 """Deciding what a run takes from earlier ones: a whole fit, `auto`'s choices, or nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from ducknorm.errors import DucknormError
+from ducknorm.config.config import Config
+from ducknorm.errors import InputError
+from ducknorm.steps.find_published import Published
+from ducknorm.steps.open_source import Source, given_fit
 from ducknorm.steps.open_workspace import Workspace
 from ducknorm.tracking.logged_run import REUSED, LoggedRun
+from ducknorm.transforms.mismatch import mismatches
+from ducknorm.transforms.recipe import make_recipe
 from ducknorm.transforms.table_fit import TableFit
 
 
@@ -19,12 +24,11 @@ class Reuse(Enum):
 @dataclass(frozen=True)
 class Basis:
     reuse: Reuse
+    fit: TableFit | None = None
     earlier: LoggedRun | None = None
+    """The run whose registered model may serve this one too."""
     notes: tuple[str, ...] = ()
-
-    @property
-    def fit(self) -> TableFit | None:
-        return self.earlier.fit if self.earlier else None
+    pinned: bool = False
 
     @property
     def frozen_fit(self) -> TableFit | None:
@@ -32,33 +36,95 @@ class Basis:
         return self.fit if self.reuse is Reuse.FIT else None
 
 
-_BY_REFIT = {"always": Reuse.CHOICES, "on_drift": Reuse.FIT_UNLESS_DRIFTED, "never": Reuse.FIT}
-
-
-def choose_basis(workspace: Workspace, published: LoggedRun | None) -> Basis:
-    """Pick the earlier run to build on, and how much of it to reuse."""
+def choose_basis(workspace: Workspace, source: Source, published: Published) -> Basis:
+    """Pick the fit to build on, and how much of it to reuse. A frozen fit is never relearned."""
     request, config, store = workspace.request, workspace.config, workspace.store
-    if request.command == "apply":
+    last = published.last
+    if config.settings.fit and not request.version:
+        note = f"Nothing was learned from these rows: the fit is {config.settings.fit}."
+        return Basis(Reuse.FIT, given_fit(config), last, (note,))
+    if request.command == "apply" or request.version:
         version, _ = store.registered_fit(request.version)
-        return Basis(Reuse.FIT, LoggedRun.find(store, version.run_id))
+        earlier = LoggedRun.find(store, version.run_id)
+        return _building_on(earlier, Reuse.FIT, config, pinned=request.command == "run")
     if request.rechoose:
         return Basis(Reuse.NOTHING)
-    if repeated := LoggedRun.find(store, request.from_run):
-        if not repeated.fit:  # it was `unchanged`
-            repeated = LoggedRun.find(store, repeated.model_run) or repeated
-        if not repeated.fit or not repeated.learned_as(config):
-            return Basis(Reuse.NOTHING)
-        return Basis(Reuse.FIT if repeated.tag(REUSED) else Reuse.CHOICES, repeated)
-    if not published and (current := store.version(None)):  # the output was dropped, not the fit
-        published = LoggedRun.find(store, current.run_id)
-    if not published:
-        return Basis(Reuse.NOTHING)
-    reuse = _BY_REFIT[config.settings.refit]
-    if not published.learned_as(config):
-        note = "Refitted, because the config now asks for another fit."
-        return Basis(Reuse.NOTHING, notes=() if reuse is Reuse.CHOICES else (note,))
-    if reuse is not Reuse.CHOICES and not published.fit:
-        raise DucknormError(
-            f"the fit of MLflow run {published.id} is gone. Restore it, or refit with --rechoose."
+    if request.refit:
+        return _building_on(
+            last if last and _same_goal(last, config) else None, Reuse.CHOICES, config
         )
-    return Basis(reuse, published)
+    pinned = bool(last and last.pinned_under)
+    frozen = pinned or config.settings.refit == "never"
+    if request.from_run and (request.trial or not frozen):
+        return _repeating(LoggedRun.find(store, request.from_run), config)
+    if frozen and (published.in_output or last or store.version(None)):
+        if not (problem := _frozen_problem(source, last)):
+            return _building_on(last, Reuse.FIT, config, pinned)
+        if not request.trial:
+            cause = "is pinned by a rollback" if pinned else "is frozen by `refit: never`"
+            raise InputError(config.problem(f"the fit {cause}, but {problem}"))
+        return Basis(Reuse.NOTHING, notes=("This trial learned its own fit.",))
+    on_drift = config.settings.refit == "on_drift"
+    if last and last.fit and last.learned_as(config):
+        return _building_on(last, Reuse.FIT_UNLESS_DRIFTED if on_drift else Reuse.CHOICES, config)
+    if on_drift and (last or published.in_output):
+        cause = "the config now asks for another fit" if last and last.fit else "the fit is gone"
+        return Basis(Reuse.NOTHING, notes=(f"Refitted, because {cause}.",))
+    return Basis(Reuse.NOTHING)
+
+
+def _building_on(
+    earlier: LoggedRun | None, reuse: Reuse, config: Config, pinned: bool = False
+) -> Basis:
+    if not earlier or not earlier.fit:
+        return Basis(Reuse.NOTHING)
+    fit = replace(earlier.fit, policy=config.settings.policy)
+    if reuse is not Reuse.FIT:
+        return Basis(reuse, fit, earlier)
+    note = f"Nothing was learned from these rows: the fit is {earlier.fit_label}."
+    if pinned:
+        note = f"The fit is pinned by a rollback, to what {earlier.fit_label} learned."
+        note += "" if config.settings.refit == "never" else " --refit ends the pin."
+    if earlier.fit.policy != fit.policy:
+        note += " Today's out_of_range and on_invalid apply, which makes it a new version."
+    return Basis(reuse, fit, earlier, (note,), pinned)
+
+
+def _same_goal(last: LoggedRun, config: Config) -> bool:
+    """Tell whether `auto` chose for the target and model that the config has now."""
+    settings = config.settings
+    same_target = (last.param("target") or "").lower() == (settings.target or "").lower()
+    return last.learned_as(config) or (
+        same_target and last.param("model") == settings.evaluate.model
+    )
+
+
+def _repeating(run: LoggedRun | None, config: Config) -> Basis:
+    if run and not run.fit:  # it was `unchanged`
+        run = LoggedRun.find(run.store, run.model_run)
+    if not run or not run.learned_as(config):
+        return Basis(Reuse.NOTHING)
+    return _building_on(run, Reuse.FIT if run.tag(REUSED) else Reuse.CHOICES, config)
+
+
+def _frozen_problem(source: Source, last: LoggedRun | None) -> str | None:
+    """Say why the published fit cannot serve the config, and what to do."""
+    config, snapshot = source.config, source.snapshot
+    if not last or not last.fit:
+        return (
+            f"MLflow at {config.state.tracking_uri} no longer holds it. Restore the state folder, "
+            "name an exported copy under `fit:`, or learn a new one with --refit."
+        )
+    if last.learned_as(config) or last.pinned_under == config.learning_digest():
+        return None
+    kinds = {**snapshot.kinds, **last.fit.inputs}
+    recipe = make_recipe(config.settings.fit_options, kinds, snapshot.keys, config.origin.locate)
+    asked = mismatches(recipe, last.fit, config.settings.columns)
+    if config.variables.hide(config.settings.fit_where or "") != (last.param("fit_where") or ""):
+        asked.append("another fit_where")
+    if not asked:
+        return None
+    return (
+        f"the config now asks for {', '.join(asked[:5])}. Undo the edit, or learn a new fit with "
+        "--refit (which keeps auto's choices) or --rechoose."
+    )

@@ -7,8 +7,7 @@ from ducknorm.steps.open_workspace import Workspace
 from ducknorm.steps.validate import Verdict
 from ducknorm.tracking.contents import result_file
 from ducknorm.tracking.recorder import Recorder
-
-REPORT_FILE = "report.html"
+from ducknorm.tracking.store import REPORT_FILE
 
 
 def close_record(

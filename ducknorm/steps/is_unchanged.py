@@ -1,20 +1,25 @@
-"""Noticing that a run has nothing to do."""
+"""Noticing that a run has nothing to publish."""
 
+from ducknorm.steps.find_published import Published
 from ducknorm.steps.open_workspace import Workspace
 from ducknorm.steps.profile_rows import Profile
-from ducknorm.tracking.logged_run import CONFIG_DIGEST, OUTPUT_DIGEST, SOURCE_DIGEST, LoggedRun
+from ducknorm.tracking import logged_run
 
 
-def is_unchanged(workspace: Workspace, profile: Profile, published: LoggedRun) -> bool:
-    """Tell whether the config, the source and the output are as the last run left them."""
-    request = workspace.request
-    asked_anyway = request.force or request.rechoose or request.trial or request.from_run
-    return (
-        request.command == "run"
-        and not asked_anyway
-        and published.tag(CONFIG_DIGEST) == workspace.config.digest()
-        and published.tag(SOURCE_DIGEST) == profile.digest
-        and published.tag(OUTPUT_DIGEST) == workspace.output.fingerprint(staged=False)
-        and published.result is not None
-        and workspace.store.version(None) is not None
+def is_unchanged(workspace: Workspace, profile: Profile, published: Published) -> bool:
+    """Tell whether the config and source are those last published, or those rolled back."""
+    last = published.last
+    if workspace.request.insists or not published.in_output or not last or not last.result:
+        return False
+    return was_rolled_back(profile, published) or (
+        last.tag(logged_run.CONFIG_DIGEST) == workspace.config.digest()
+        and last.tag(logged_run.SOURCE_DIGEST) == profile.digest
+        and profile.split_digest in (None, last.tag(logged_run.SPLIT_DIGEST))
+        and last.tag(logged_run.OUTPUT_DIGEST) == workspace.output.fingerprint(staged=False)
+        and last.model_uri is not None
     )
+
+
+def was_rolled_back(profile: Profile, published: Published) -> bool:
+    undone = published.last and published.last.tag(logged_run.UNDONE)
+    return undone == f"{profile.source.config.digest()} {profile.digest}"

@@ -1,23 +1,39 @@
-"""Recording a run that had nothing to do."""
+"""Recording a run that had nothing to publish."""
 
 from ducknorm.report.markdown import markdown
 from ducknorm.result import ResultJson
-from ducknorm.tracking.logged_run import LoggedRun
+from ducknorm.steps.choose_basis import Basis
+from ducknorm.steps.find_published import Published
+from ducknorm.steps.is_unchanged import was_rolled_back
+from ducknorm.steps.profile_rows import Profile
+from ducknorm.tracking.logged_run import PINNED
+from ducknorm.tracking.ownership import claim_name
 from ducknorm.tracking.recorder import Recorder
 from ducknorm.tracking.store import MODEL_RUN
 
+_HELD = (
+    "This source and config are the ones that were rolled back, so they are not published again. "
+    "Mend either, or publish them anyway with --force."
+)
 
-def log_unchanged(recorder: Recorder, published: LoggedRun) -> ResultJson:
+
+def log_unchanged(
+    recorder: Recorder, profile: Profile, published: Published, basis: Basis
+) -> ResultJson:
     """Log a small run that repeats the published one's result, to show that the schedule fired."""
-    assert published.result
-    result: ResultJson = published.result | {
+    last = published.last
+    assert last and last.result
+    held = [_HELD] if was_rolled_back(profile, published) else []
+    result: ResultJson = last.result | {
         "status": "unchanged",
         "run_id": recorder.id,
-        "model_uri": published.model_uri,
+        "model_uri": last.model_uri,
         "tracking_uri": recorder.store.uri,
-        "notes": [],
+        "notes": [*held, *published.notes, *(basis.notes if basis.pinned else ())],
     }
-    metrics = {key: value for key, value in published.run.data.metrics.items() if "/" not in key}
-    recorder.log(metrics=metrics, tags={MODEL_RUN: published.model_run})
+    metrics = {key: value for key, value in last.run.data.metrics.items() if "/" not in key}
+    pin = {PINNED: last.pinned_under} if basis.pinned else {}
+    recorder.log(metrics=metrics, tags={MODEL_RUN: last.model_run} | pin)
+    claim_name(recorder.store, recorder.config)
     recorder.end("unchanged", markdown(result))
     return result

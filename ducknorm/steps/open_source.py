@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from ducknorm.engines.dask import DaskEngine
 from ducknorm.engines.local import Engine
 from ducknorm.errors import InputError
 from ducknorm.runtime.progress import say
+from ducknorm.transforms import serialize
+from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse import files
 from ducknorm.warehouse.connection import Warehouse
 from ducknorm.warehouse.source import Snapshot, take_snapshot, with_fit_where
@@ -30,7 +32,7 @@ def open_source(warehouse: Warehouse, config: Config, dask_client: Any = None) -
     say("opening the source")
     spec = source_spec(config)
     snapshot = take_snapshot(warehouse, spec)
-    if config.settings.fit_where:
+    if config.settings.fit_where and not config.settings.fit:
         snapshot = with_fit_where(warehouse, spec, snapshot, config.settings.fit_where)
     warehouse.bound_memory(len(snapshot.types))
     if dask_client:
@@ -47,22 +49,36 @@ def source_spec(config: Config) -> SourceSpec:
         folder=config.path.parent,
         kept=(*settings.keep, *settings.by, settings.evaluate.group_by or ""),
         output_file=config.resolve(config.output.file) if config.output.file else None,
+        output_table=config.output.table,
         on_dask=bool(settings.dask),
         locate=config.origin.locate,
     )
 
 
 def require_files(config: Config) -> None:
-    """Refuse a database or source files that are not there, before anything slow begins."""
+    """Refuse a database, source files or a fit that are not there, before anything slow begins."""
+    _require_database(config)
+    if config.settings.source.file:
+        files.matching(source_spec(config))
+    if config.settings.fit:
+        given_fit(config)
+
+
+def given_fit(config: Config) -> TableFit:
+    """Load the file that `fit` names. Policies that the YAML sets replace its own."""
+    fit = serialize.loads(config.fit_text, f"{config.origin.locate('fit')}: {config.settings.fit}")
+    asked = config.settings.model_dump(include={"out_of_range", "on_invalid"}, exclude_unset=True)
+    return replace(fit, policy=replace(fit.policy, **asked))
+
+
+def _require_database(config: Config) -> None:
     if config.database and not config.database.is_file():
         message = f"there is no file {config.database}. Paths are relative to the YAML file."
         raise InputError(config.problem(message, "database"))
-    if config.settings.source.file:
-        files.matching(source_spec(config))
 
 
 def open_warehouse(config: Config, scratch: Path, write: bool = False) -> Warehouse:
-    require_files(config)  # or DuckDB would create an empty database
+    _require_database(config)  # or DuckDB would create an empty one
     timeout = config.settings.lock_timeout
     return Warehouse(config.database, scratch, write=write, timeout=timeout, waiting=say)
 

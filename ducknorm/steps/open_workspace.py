@@ -45,19 +45,18 @@ def open_workspace(request: Request) -> Iterator[Workspace]:
         hold(threadpool_limits(1))  # BLAS threads spin on the cores that ours need
         scratch = hold(config.state.exclusive(config.name, config.settings.lock_timeout, say))
         client = None
-        if address := config.settings.dask:
+        if (address := config.settings.dask) and request.command != "rollback":
             client = hold(dask.connect(address, scratch, config.origin.locate("dask")))
         writes = bool(config.output.table) and not request.trial
         warehouse = hold(closing(open_warehouse(config, scratch, writes)))
-        output = _output(warehouse, request)
+        output = open_output(warehouse, config, request.trial)
         stamp = _own_stamp(output, request)
         output.start_discarding()
         held.callback(_discard, output)
         yield Workspace(request, warehouse, output, stamp, Store(config.state, config.name), client)
 
 
-def _output(warehouse: Warehouse, request: Request) -> Output:
-    config = request.config
+def open_output(warehouse: Warehouse, config: Config, trial: bool) -> Output:
     if config.output.file:
         return ParquetOutput(config.resolve(config.output.file), bool(config.settings.dask))
     entry = catalog.find(warehouse.connection, config.output.table or "")
@@ -65,22 +64,26 @@ def _output(warehouse: Warehouse, request: Request) -> Output:
     if source and entry == catalog.find(warehouse.connection, source):
         message = f"{entry} is the source, which is never written. Name another output."
         raise InputError(config.problem(message, "output"))
-    return TableOutput(warehouse, entry, config.name, request.trial)
+    return TableOutput(warehouse, entry, config.name, trial)
 
 
 def _own_stamp(output: Output, request: Request) -> Stamp | None:
     """Return the output's stamp. An output that something else made is refused."""
     exists, stamp = output.existing()
-    if stamp and (stamp.pipeline, stamp.command) == (request.config.name, request.command):
+    if stamp and (stamp.pipeline, stamp.command) == (request.config.name, request.stamped_as):
         return stamp
-    if exists and not request.trial:
-        maker = "something other than this pipeline"
-        if stamp:
-            maker = f"`ducknorm {stamp.command}` of the pipeline {stamp.pipeline!r}"
-        remedy = "Name another output, or remove it yourself."
-        message = f"{output.label} exists and was made by {maker}. {remedy}"
-        raise InputError(request.config.problem(message, "output"))
-    return None
+    adoptable = not stamp and output.replaceable and request.command == "run"
+    if not exists or request.trial or (adoptable and request.adopt):
+        return None
+    maker = "something other than this pipeline"
+    if stamp:
+        maker = f"`ducknorm {stamp.command}` of the pipeline {stamp.pipeline!r}"
+    remedy = "Name another output, or remove it yourself."
+    if adoptable:
+        maker += ", or its stamp was overwritten"
+        remedy = "Name another output, or replace it with `ducknorm run --adopt`."
+    message = f"{output.label} exists and was made by {maker}. {remedy}"
+    raise InputError(request.config.problem(message, "output"))
 
 
 def _discard(output: Output) -> None:

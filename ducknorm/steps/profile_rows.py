@@ -17,6 +17,7 @@ from ducknorm.transforms.fitter import Summaries
 from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Kind, Recipe
 from ducknorm.transforms.sampling import Samples
+from ducknorm.transforms.summaries.watch import Watcher
 from ducknorm.transforms.tally import invalid_message
 
 
@@ -25,6 +26,8 @@ class Profile:
     source: Source
     columns: Columns
     survey: passes.Survey
+    earlier_rows: int
+    """How many rows the last published source had."""
 
     @property
     def recipe(self) -> Recipe:
@@ -33,8 +36,22 @@ class Profile:
 
     @property
     def digest(self) -> str:
-        snapshot = self.source.snapshot
-        text = json.dumps([snapshot.types, snapshot.rows, self.survey.digest % 2**64])
+        return self._digest(self.source.snapshot.rows, self.survey.digest)
+
+    @property
+    def prefix_digest(self) -> str:
+        """The digest that the source would have if it ended after `earlier_rows`."""
+        return self._digest(self.earlier_rows, self.survey.prefix_digest)
+
+    @property
+    def split_digest(self) -> str | None:
+        """Tells apart the rows that a fit learns from, where the source alone does not."""
+        config = self.source.config
+        matters = self.source.snapshot.is_split_stored and config.settings.refit == "always"
+        return str(self.survey.split_digest % 2**64) if matters and self.columns.recipe else None
+
+    def _digest(self, rows: int, total: int) -> str:
+        text = json.dumps([self.source.snapshot.types, rows, total % 2**64])
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     @cached_property
@@ -47,19 +64,28 @@ class Profile:
         return self.columns.warnings + (self.samples.warnings if self.columns.recipe else [])
 
 
-def profile_rows(source: Source, columns: Columns, summarized: bool = True) -> Profile:
+def profile_rows(
+    source: Source, columns: Columns, earlier_rows: int, summarized: bool = True
+) -> Profile:
     """Count, digest, sample and summarize the rows. Values that no method takes are refused."""
     config, recipe = source.config, columns.recipe
     summarize = first_summaries(recipe, columns.layout.grouping) if recipe and summarized else None
-    survey = source.engine.each("reading", passes.survey, columns=columns, summarize=summarize)
+    survey = source.engine.each(
+        "reading",
+        passes.survey,
+        columns=columns,
+        row_hash=source.snapshot.row_hash,
+        watcher=Watcher(source.snapshot.rows, earlier_rows, len(columns.names)),
+        summarize=summarize,
+    )
     invalid, examples = survey.moments.invalid, survey.moments.invalid_example
     problems = [
         invalid_message(columns.names[i], invalid[i], examples[i], "a normalizer")
         for i in columns.positions
-        if invalid[i] and config.settings.on_invalid == "error"
+        if invalid[i] and columns.policy.on_invalid == "error"
     ]
     raise_all(problems)
-    profile = Profile(source, columns, survey)
+    profile = Profile(source, columns, survey, earlier_rows)
     if recipe and recipe.needs_target() == "monotone" and not profile.samples.scored:
         message = f"monotone has nothing to fit against. {profile.warnings[-1]}"
         raise InputError(config.problem(message, "target"))
@@ -103,4 +129,4 @@ def profile_read_only(config: Config) -> Profile:
     """Profile a pipeline's source on this machine, and let go of the database."""
     with read_only(config) as warehouse:
         source = open_source(warehouse, config)
-        return profile_rows(source, resolve_columns(source, None), summarized=False)
+        return profile_rows(source, resolve_columns(source, None), 0, summarized=False)

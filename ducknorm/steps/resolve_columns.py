@@ -64,7 +64,9 @@ def _for_learning(source: Source) -> Columns:
         shape=Shape(snapshot.types, computed, {}),
         names=recipe.outputs,
         computed={column: column for column in computed},
+        guarded={c: i for i, c in enumerate(recipe.names) if c in computed or c == recipe.target},
         offsets=offsets,
+        policy=recipe.policy,
         sampler=Sampler.for_recipe(recipe, len(grouping or ()), snapshot.rows, learned, scored),
         warnings=warnings,
         recipe=recipe,
@@ -88,7 +90,13 @@ def _for_applying(source: Source, fit: TableFit, inverse: bool) -> Columns:
     ]
     raise_all(problems)
     offsets = {matched[column]: fit.offsets[column] for column in matched if column in fit.offsets}
-    readers = _readers(source, inputs, {} if inverse else offsets, _extents(source, inputs))
+    extents = _extents(source, inputs)
+    target = present.find(source.config.settings.target or "")
+    only_guarded = (
+        [target] if target and target not in inputs and snapshot.kinds[target] in NUMERIC else []
+    )
+    inputs += only_guarded
+    readers = _readers(source, inputs, {} if inverse else offsets, extents)
     computed = dict(matched)
     if not inverse and fit.target_column in matched:
         computed[fit.target_column] = present.find(fit.target_column) or fit.target_column
@@ -99,9 +107,11 @@ def _for_applying(source: Source, fit: TableFit, inverse: bool) -> Columns:
     return Columns(
         layout=Layout(tuple(readers.values()), tuple(keys), fit.grouping if keys else None),
         shape=Shape(snapshot.types, list(computed.values()), offsets if inverse else {}),
-        names=list(matched),
+        names=[*matched, *only_guarded],
         computed=computed,
+        guarded={column: i for i, column in enumerate(inputs)},
         offsets=offsets,
+        policy=fit.policy,
         sampler=Sampler(draw, draw),
         warnings=[warning] if added else [],
         inverse=inverse,

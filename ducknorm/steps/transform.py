@@ -22,7 +22,8 @@ class Staged:
 def transform(workspace: Workspace, profile: Profile, fit: TableFit, run_id: str) -> Staged:
     """Apply the fit to every row, and stage the result under this run's stamp."""
     config, engine, columns = workspace.config, profile.source.engine, profile.columns
-    stamp = Stamp(config.name, run_id, workspace.request.command)
+    rows = profile.source.snapshot.rows
+    stamp = Stamp(config.name, run_id, workspace.request.stamped_as, rows, profile.digest)
     sinks = workspace.output.stage(stamp, len(engine.parts))
     if path := sinks[0].path:
         engine.require_shared([path.parent], config.origin.locate("output"))

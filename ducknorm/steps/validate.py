@@ -1,6 +1,6 @@
 """Putting the staged table through its checks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ducknorm.expectations.user_checks import Configured
 from ducknorm.expectations.whole_table import judge_all_rows
 from ducknorm.result import Check
 from ducknorm.runtime.progress import say
+from ducknorm.steps.guarded import Guarded
 from ducknorm.steps.profile_rows import Profile
 from ducknorm.steps.transform import Staged
 from ducknorm.transforms.evaluation.scores import Scores
@@ -24,8 +25,8 @@ from ducknorm.warehouse.catalog import value_counts
 class Verdict:
     checks: list[Check]
     columns: dict[str, dict[str, Any]]
-    evidence: Evidence
-    record: dict[str, Any]
+    evidence: Evidence | None
+    records: list[dict[str, Any]]
     """Great Expectations' suites and results."""
 
     @property
@@ -34,28 +35,36 @@ class Verdict:
 
 
 def validate(
-    profile: Profile, staged: Staged, fit: TableFit, scores: Scores | None, asked: Configured
+    profile: Profile,
+    staged: Staged,
+    fit: TableFit,
+    scores: Scores | None,
+    asked: Configured,
+    guarded: Guarded,
 ) -> Verdict:
-    """Run the built-in checks and the user's through Great Expectations."""
+    """Run the built-in checks and the user's through Great Expectations, after the guards'."""
     say("checking")
     pipeline = profile.source.config.name
     evidence = _gather(profile, staged, fit, scores)
+    reused = profile.columns.recipe is None
+    evidence = replace(evidence, drift_judged=reused and staged.stamp.command == "run")
+    checks = guarded.checks + (guarded.drift if reused else [])
     with Validator(pipeline) as validator:
         facts = [*builtin_checks.fact_gates(evidence), *asked.r2_gates(evidence)]
-        checks = validator.judge_facts("exact", facts)
+        checks += validator.judge_facts("exact", facts)
         gates = [*builtin_checks.sample_gates(evidence), *asked.sample_gates()]
         checks += validator.judge("sampled", evidence.frame(evidence.after), gates)
         shapes = [
             builtin_checks.normality_report(validator, evidence, f"normality {when}", side)
             for when, side in (("before", evidence.before), ("after", evidence.after))
         ]
-        record = validator.record()
+        records = [*guarded.records, validator.record()]
     if asked.between or asked.expectations:
         arguments = staged.relation, evidence.rows_out, asked, pipeline
         more, own_record = profile.source.engine.call(judge_all_rows, *arguments)
         checks += more
-        record = {key: record[key] + own_record[key] for key in record}
-    return Verdict(checks, _describe(evidence, shapes), evidence, record)
+        records.append(own_record)
+    return Verdict(checks, _describe(evidence, shapes), evidence, records)
 
 
 def _gather(profile: Profile, staged: Staged, fit: TableFit, scores: Scores | None) -> Evidence:

@@ -17,7 +17,7 @@ CHARTED_COLUMNS = 50
 """Later columns have their statistics in columns.json only: MLflow's charts slow down."""
 
 
-def log_setup(recorder: Recorder, snapshot: Snapshot, digest: str, **changed: Any) -> None:
+def log_setup(recorder: Recorder, snapshot: Snapshot, digest: str | None, **changed: Any) -> None:
     """Log the settings and the source. `changed` overrides parameters."""
     settings = recorder.config.settings
     params = {
@@ -33,7 +33,8 @@ def log_setup(recorder: Recorder, snapshot: Snapshot, digest: str, **changed: An
         "on_invalid": settings.on_invalid,
     }
     recorder.log({key: value for key, value in (params | changed).items() if value is not None})
-    recorder.dataset(snapshot.label, digest, snapshot.rows, snapshot.types)
+    if digest:
+        recorder.dataset(snapshot.label, digest, snapshot.rows, snapshot.types)
 
 
 def log_methods(
@@ -45,9 +46,9 @@ def log_methods(
 
 
 def log_findings(
-    recorder: Recorder, result: ResultJson, scores: Scores | None, record: dict[str, Any]
+    recorder: Recorder, result: ResultJson, scores: Scores | None, records: list[dict[str, Any]]
 ) -> None:
-    """Log the methods, the columns' statistics and the checks. `record` is Great Expectations'."""
+    """Log the methods, the columns' statistics, the checks, and Great Expectations' `records`."""
     keys = key_names(result["columns"])
     methods: dict[str, str] = {}
     metrics: dict[str, float | None] = {}
@@ -65,7 +66,11 @@ def log_findings(
     blocks = [check.blocks for check in failed_checks(result)]
     metrics |= {"checks_failed": blocks.count(True), "checks_warned": blocks.count(False)}
     recorder.log(metrics=metrics)
-    recorder.table("columns.json", table)
+    if table:
+        recorder.table("columns.json", table)
+    record = {
+        key: [item for each in records for item in each[key]] for key in ("suites", "results")
+    }
     hidden = recorder.config.variables.hide_in(record)
     files: dict[str, Any] = {f"expectations/{key}.json": hidden[key] for key in hidden}
     if recorder.config.settings.data_docs:

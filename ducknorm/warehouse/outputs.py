@@ -24,9 +24,12 @@ class Stamp:
     run_id: str
     """The MLflow run, which holds the fit."""
     command: Literal["run", "apply"]
+    rows: int = 0
+    source_digest: str | None = None
+    """With `rows`, lets a run that has no stored state tell which rows are new. From format 2."""
 
     def __str__(self) -> str:
-        return json.dumps({STAMP_KEY: 1, **asdict(self)}, ensure_ascii=False)
+        return json.dumps({STAMP_KEY: 2, **asdict(self)}, ensure_ascii=False)
 
     def beside(self, comment: str | None) -> str:
         """Return a comment with the user's text from `comment`, and this stamp for any other."""
@@ -48,7 +51,8 @@ def _split(comment: str) -> tuple[Stamp | None, str]:
         with suppress(ValueError, KeyError):
             data, end = json.JSONDecoder().raw_decode(comment, start)
             if data[STAMP_KEY]:
-                stamp = Stamp(data["pipeline"], data["run_id"], data["command"])
+                source = data.get("rows", 0), data.get("source_digest")
+                stamp = Stamp(data["pipeline"], data["run_id"], data["command"], *source)
                 return stamp, comment[:start].removesuffix(_GAP) + comment[end:]
     return None, comment
 

@@ -14,6 +14,8 @@ from ducknorm.warehouse.connection import Warehouse, blaming, one_select
 from ducknorm.warehouse.feedback import refusing_own_output
 from ducknorm.warehouse.source_spec import SourceSpec
 
+_LEARN_FLAG = f"{PREFIX}learn"
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -33,6 +35,11 @@ class Snapshot:
     @cached_property
     def kinds(self) -> dict[str, Kind]:
         return {column: catalog.kind_of(kind) for column, kind in self.types.items()}
+
+    @property
+    def is_split_stored(self) -> bool:
+        """Whether `fit_where` depends on more than the rows, and so was evaluated only once."""
+        return self.learn_where == name(_LEARN_FLAG)
 
     def confirm_unchanged(self) -> None:
         for path, seen in self.parquet.items():
@@ -87,7 +94,7 @@ def with_fit_where(
     with blaming(place, "Write a SQL condition on the source's columns."):
         condition = condition_sql(written)
         if not is_row_local(warehouse.connection, condition, snapshot.types):
-            row, flag = f"{PREFIX}row", f"{PREFIX}learn"
+            row, flag = f"{PREFIX}row", _LEARN_FLAG
             numbered = f"(SELECT *, row_number() OVER () AS {row} FROM {snapshot.relation})"
             query = (
                 f"SELECT * EXCLUDE ({row}), {condition} AS {flag} FROM {numbered} ORDER BY {row}"

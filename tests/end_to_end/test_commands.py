@@ -43,7 +43,7 @@ def test_two_first_runs_at_once_succeed_quietly_on_loopback_and_leave_no_process
         assert records.execute("SELECT state_type FROM flow_run").fetchall() == [("COMPLETED",)] * 2
         assert records.execute(
             "SELECT state_type, count(*) FROM task_run GROUP BY 1"
-        ).fetchall() == [("COMPLETED", 18)]
+        ).fetchall() == [("COMPLETED", 20)]
     assert not (fresh.folder / "home/.prefect").exists()
 
 

@@ -20,6 +20,7 @@ from ducknorm.runtime import environment
 environment.prepare()
 from ducknorm.flows import normalize
 from ducknorm.tracking.store import Store
+from ducknorm.warehouse.table_output import TableOutput
 from ducknorm.cli.main import main
 
 def die(*arguments):
@@ -27,6 +28,9 @@ def die(*arguments):
 
 def register(self, run, original=Store.make_current):
     return die() if run.info.status == "RUNNING" else original(self, run)
+
+def after_the_swap(self, run, original=Store.make_current):
+    return die() if run.data.params["normalize"] == "zscore" else original(self, run)
 
 {patch}
 main()
@@ -39,7 +43,7 @@ HOLDER = (
 
 @pytest.mark.parametrize(
     ("patch", "published"),
-    [("normalize.validate = die", False), ("Store.make_current = register", True)],
+    [("normalize.publish = die", False), ("Store.make_current = register", True)],
 )
 def test_the_next_run_mends_what_a_kill_left(project, patch, published):
     first = project.run()
@@ -51,6 +55,12 @@ def test_the_next_run_mends_what_a_kill_left(project, patch, published):
     assert project.stamp()["run_id"] == (victim.run_id if published else first["run_id"])
     assert len(project.table()) == 600 and (project.table().area.max() == 1) == published
     assert len(project.tables()) == (2 if published else 3)
+    records = [
+        path.read_text()
+        for path in (project.state.artifacts / victim.run_id).rglob("*.*")
+        if path.suffix in (".html", ".json")
+    ]
+    assert records and not any("Published" in text or '"published"' in text for text in records)
 
     assert project.run()["status"] == ("unchanged" if published else "published")
     assert project.tables() == ["houses", "houses_normalized"]
@@ -59,6 +69,29 @@ def test_the_next_run_mends_what_a_kill_left(project, patch, published):
         "FINISHED" if published else "KILLED"
     )
     assert flow_run_of(project, victim.run_id)["state_type"] == "CRASHED"
+
+
+@pytest.mark.parametrize(
+    ("patch", "version"),
+    [("TableOutput.restore_previous = die", 2), ("Store.make_current = after_the_swap", 1)],
+)
+def test_the_next_command_mends_a_killed_rollback(project, patch, version):
+    project.run()
+    project.configure(normalize="minmax").run()
+    killed = project.command(
+        "rollback", "houses.yaml", python=("-c", KILLED_AT.format(patch=patch))
+    )
+    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    exported = project.cli("export", "--format", "json").stdout
+    assert ("minmax" in exported) == (project.table().area.max() == 1) == (version == 2)
+    assert (project.current().version, project.current().run_id) == (
+        version,
+        project.stamp()["run_id"],
+    )
+    assert project.runs()[-1].data.tags["ducknorm.status"] == (
+        "killed" if version == 2 else "rolled_back"
+    )
+    assert ("pinned" in " ".join(project.run()["notes"])) == (version == 1)
 
 
 def test_a_kill_while_the_local_server_starts_leaves_no_orphan(fresh):

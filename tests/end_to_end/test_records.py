@@ -1,26 +1,13 @@
 """`history` and `diff`."""
 
 import json
-import signal
-import warnings
 
 import pytest
-from typer.testing import CliRunner
 
 from ducknorm.config.load import load
 from ducknorm.tracking.recorder import Recorder
 from ducknorm.tracking.store import MODEL_RUN, Store
-from tests.project import houses
-from tests.records_app import app
-
-
-def invoke(*arguments):
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        with warnings.catch_warnings():
-            return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    finally:
-        signal.signal(signal.SIGTERM, handler)
+from tests.project import houses, invoke
 
 
 def objects(*arguments):
@@ -58,7 +45,9 @@ def test_history_and_diff_tell_what_ran_and_what_changed(project):
     record(project, summary=second | {"status": "checked"})
 
     keys = ("status", "version", "current", "rows", "problem")
-    assert [tuple(run[key] for key in keys) for run in objects("history", project.path)] == [
+    with project.state.exclusive("houses", 0, print):  # as the unfinished run would, if alive
+        runs = objects("history", project.path)
+    assert [tuple(run[key] for key in keys) for run in runs] == [
         ("unfinished", None, False, None, None),
         ("error", None, False, None, "the disk is full"),
         ("rejected", None, False, 9, "guard.scale of [b]age: x"),

@@ -58,7 +58,7 @@ def test_trials_publish_only_when_asked_and_a_logged_run_can_be_repeated(project
 
 
 def test_auto_keeps_its_published_choices_and_says_when_others_are_better(project):
-    first = project.configure(normalize="auto").run()
+    first = project.configure(normalize="auto", guard={"exclude": "price"}).run()
     frame = houses(seed=1)
     project.load("houses", frame.assign(price=frame.income))
     kept = project.run()

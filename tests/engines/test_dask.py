@@ -10,7 +10,7 @@ import pytest
 
 from ducknorm import InputError
 from ducknorm.runtime.progress import progress
-from tests.project import houses
+from tests.project import failed, houses
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +45,20 @@ def parquet_pipeline(project, **settings):
     )
 
 
+def verdicts(result):
+    checks = [check for check in result["checks"] if not check["name"].startswith("guard.")]
+    return [(check["column"], check["name"], check["passed"]) for check in checks]
+
+
+def test_the_guards_find_a_broken_new_file_on_dask(project, cluster):
+    parquet_pipeline(project, dask=cluster.scheduler.address).run()
+    day = houses(500, seed=1)
+    day.assign(area=day.area * 100).to_parquet(project.folder / "in-3.parquet")
+    rejected = project.run()
+    assert failed(rejected) == {("area", "guard.scale", "error")}
+    assert "the 500 new rows" in rejected["notes"][0]
+
+
 def test_dask_gives_the_fit_and_verdicts_of_one_machine(project, cluster):
     checks = [
         {"expect_column_values_to_be_unique": {"column": "id"}},
@@ -65,9 +79,7 @@ def test_dask_gives_the_fit_and_verdicts_of_one_machine(project, cluster):
     )
     assert len(os.listdir(project.folder / "o.parquet")) > 2
     assert there["r2"] == here["r2"]
-    assert [(c["column"], c["name"], c["passed"]) for c in there["checks"]] == [
-        (c["column"], c["name"], c["passed"]) for c in here["checks"]
-    ]
+    assert verdicts(there) == verdicts(here)
     assert project.run()["status"] == "unchanged"
 
 

@@ -61,7 +61,7 @@ rows = pd.read_parquet("houses.parquet")
 for name in sys.argv[1:]:
     TableNormalizer.load(f"{name}.json").transform(rows).to_parquet(f"{name}.today.parquet")
 """
-RECORDS = "from tests.records_app import app; app()"
+RECORDS = "from ducknorm.cli.main import main; main()"
 USE_MODELS = """
 import sys, mlflow, pandas as pd
 mlflow.set_tracking_uri(sys.argv[1])

@@ -189,7 +189,10 @@ def test_the_users_comment_stays_beside_the_stamp(table):
     def comment():
         return table.open().entry.comment
 
-    assert comment() == '{"ducknorm": 1, "pipeline": "p", "run_id": "a", "command": "run"}'
+    assert comment() == (
+        '{"ducknorm": 2, "pipeline": "p", "run_id": "a", "command": "run", "rows": 0, '
+        '"source_digest": null}'
+    )
     table.sql("""COMMENT ON TABLE "s.x".o IS 'Ann''s {"ducknorm"'""")
     assert table.open().existing() == (True, None) and table.open().replaceable
     table.publish(B, [3, 4])
@@ -307,3 +310,8 @@ def test_a_kill_at_each_file_operation(make, monkeypatch, before, after, action,
             place.open().restore_previous()
             assert place.state() == ({A: [1, 2], B: [3, 4]}[state[2]], state[2], None)
     assert step > 2 and place.state() == done
+
+
+def test_a_stamp_of_format_1_is_read():
+    written = '{"ducknorm": 1, "pipeline": "p", "run_id": "a", "command": "run"}'
+    assert Stamp.read(written) == Stamp("p", "a", "run", 0, None)

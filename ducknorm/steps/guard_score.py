@@ -1,0 +1,21 @@
+"""The guard on R²."""
+
+from ducknorm.expectations.guards import r2_gate
+from ducknorm.request import Request
+from ducknorm.steps.evaluate import Evaluation
+from ducknorm.steps.find_published import Published
+from ducknorm.steps.guarded import Guarded, judge_guards
+from ducknorm.tracking.logged_run import REUSED, LoggedRun
+
+
+def guard_score(request: Request, evaluation: Evaluation, published: Published) -> Guarded:
+    """Object if R² fell from that of the published fit, where both were scored alike."""
+    guard, last = request.config.settings.guard.r2, published.last
+    if not guard.severity or not evaluation.scores or not last:
+        return Guarded()
+    scored = LoggedRun.find(last.store, last.tag(REUSED)) or last
+    earlier = scored.run.data.metrics.get("r2_after")
+    if earlier is None or not scored.learned_as(request.config):
+        return Guarded()
+    gate = r2_gate(earlier, evaluation.scores.after, guard.max_fall, guard.severity)
+    return judge_guards(request, "r2 guard", [gate])
