@@ -19,6 +19,8 @@ MODULES = {
     "copy": "runs",
     "scale": "runs",
     "interfaces": "runs",
+    "guard_cost": "runs",
+    "state": "state",
     "repeat": "runs",
     "first": "runs",
     "served": "served",

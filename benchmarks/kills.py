@@ -1,7 +1,4 @@
-"""`kill -9` at random moments of a run.
-
-Each kill is followed by a look at the damage, and a run.
-"""
+"""`kill -9` at random moments of a run or a rollback, each followed by a look at the damage."""
 
 import json
 import os
@@ -17,45 +14,64 @@ import psutil
 from mlflow import MlflowClient
 
 import ducknorm
-from benchmarks.common import features_query, full_run, pipeline, table, warehouse
+from benchmarks.common import command, features_query, full_run, pipeline, table, warehouse
 from ducknorm.runtime.state import State
 
-ROWS = 1_000_000
+ROWS = 500_000
 
 
 def kills(folder, large):
     database = warehouse(folder, features_query(ROWS, 10))
-    full_run(config := pipeline(folder))
-    seconds, chance, seen = full_run(config).seconds, random.Random(0), Counter()
+    config = pipeline(folder, normalize={"minmax": {"range": [0, 1]}})
+    full_run(config)
+    run_seconds = full_run(pipeline(folder, normalize={"minmax": {"range": [0, 2]}})).seconds
+    rollback_seconds = command("rollback", config).seconds
+    chance, seen = random.Random(0), Counter()
     uri = State.beside(config).tracking_uri
     client = MlflowClient(uri, uri)
-    for top in range(2, 52 if large else 7):
+    for top in range(3, 53 if large else 9):
         pipeline(folder, normalize={"minmax": {"range": [0, top]}})
-        marked = os.environ | {"KILLED_IN": str(folder)}
-        run = subprocess.Popen(
-            [sys.executable, "-m", "ducknorm", "run", config],
-            env=marked,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        time.sleep(seconds * chance.random() ** 0.4)  # mostly late: the first half is imports
-        run.kill()
-        run.wait()
-        seen["kills"] += 1
+        # Mostly late, since a command spends its first half, or more, on imports.
+        if top % 2:
+            _kill(folder, run_seconds * chance.random() ** 0.3, "run", config, "--refit")
+        else:
+            ducknorm.run(config, refit=True)
+            _kill(folder, rollback_seconds * chance.uniform(0.8, 1), "rollback", config)
+        seen["kills of a run" if top % 2 else "kills of a rollback"] += 1
         seen["orphan processes"] += _orphans(folder)
-        stamp, rows, highest, tables = _published(database)
+        stamp, rows, highest, staging = _published(database)
         made_by = client.get_run(stamp["run_id"]).data.params["normalize"]
-        seen["kills that left a staging table"] += tables > 2
-        seen["kills after publishing"] += highest == top
-        seen["partial or mislabelled tables"] += rows != ROWS or (
-            top > 2 and f"[0, {highest:g}]" not in made_by
+        seen["kills that left a staging table"] += staging
+        seen["kills after the output was swapped"] += (highest == top) == top % 2
+        seen["kills that left the alias behind"] += _alias_differs(client, stamp)
+        seen["partial or mislabelled tables"] += rows != ROWS or f"[0, {highest:g}]" not in made_by
+        command("export", config)
+        seen["output, stamp and alias disagree after the next command"] += _alias_differs(
+            client, stamp
         )
-        after = ducknorm.run(config)["status"]
-        stamp, rows, highest, tables = _published(database)
-        seen["next runs that failed"] += after == "rejected" or (rows, highest) != (ROWS, top)
-        stale = client.get_model_version_by_alias("p", "current").run_id != stamp["run_id"]
-        seen["leftovers after the next run"] += stale or tables > 2 or _stuck(folder)
+        after = ducknorm.run(config, refit=True)["status"]
+        stamp, rows, highest, staging = _published(database)
+        seen["next runs that failed"] += (after, rows, highest) != ("published", ROWS, top)
+        seen["leftovers after the next run"] += (
+            _alias_differs(client, stamp) or staging or _stuck(folder)
+        )
     table("kill -9 at random moments", ("", "count"), seen.items())
+
+
+def _kill(folder, seconds, *arguments):
+    victim = subprocess.Popen(
+        [sys.executable, "-m", "ducknorm", *arguments],
+        env=os.environ | {"KILLED_IN": str(folder)},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    time.sleep(seconds)
+    victim.kill()
+    victim.wait()
+
+
+def _alias_differs(client, stamp):
+    return client.get_model_version_by_alias("p", "current").run_id != stamp["run_id"]
 
 
 def _published(database):
@@ -64,7 +80,12 @@ def _published(database):
             connection.sql("SELECT table_name, comment FROM duckdb_tables()").fetchall()
         )
         rows, highest = connection.sql("SELECT count(x9), max(x9) FROM t_normalized").fetchall()[0]
-    return json.loads(comments["t_normalized"]), rows, highest, len(comments)
+    return (
+        json.loads(comments["t_normalized"]),
+        rows,
+        highest,
+        any("staging" in name for name in comments),
+    )
 
 
 def _orphans(folder):

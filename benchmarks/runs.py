@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import duckdb
+import numpy as np
 import psutil
 
 import ducknorm
@@ -20,11 +21,16 @@ from benchmarks.common import (
     measure,
     pipeline,
     ratio,
+    side_by_side,
     table,
     warehouse,
 )
 from ducknorm.runtime.servers import start_prefect
 from ducknorm.runtime.state import State
+from ducknorm.transforms.kernels.batch import Batch
+from ducknorm.transforms.sampling import Rows
+from ducknorm.transforms.summaries.merging import merge_all
+from ducknorm.transforms.summaries.watch import Watcher
 
 PLAIN = Path(__file__).with_name("plain_script.py")
 DATA_TASKS = ("profile rows", "fit or reuse", "transform", "validate", "publish")
@@ -86,6 +92,32 @@ def copy(folder, large):
         ("table", "ducknorm", "CREATE TABLE AS", "times the copy"),
         [row],
     )
+
+
+def guard_cost(folder, large):
+    """The guards' own step, and the sampling that they add to the first pass."""
+    rows = 20_000_000 if large else 2_000_000
+    earlier, step = rows - rows // 100, 1 << 17
+    database, config = warehouse(folder, features_query(earlier, 10)), pipeline(folder)
+    full_run(config)
+    with duckdb.connect(database) as connection:
+        connection.execute(f"INSERT INTO t {features_query(rows, 10)} OFFSET {earlier}")
+    run = full_run(config).seconds
+    judging = task_seconds(folder)["guard source"]
+    rng = np.random.default_rng(0)
+    batch, hashes = Batch(rng.random((11, step))), rng.integers(0, 2**64, step, np.uint64)
+    watcher = Watcher(rows, earlier, 11)
+
+    def sample():
+        merge_all(watcher.draw(Rows(batch, start), hashes) for start in range(0, rows, step))
+
+    (sampling,) = side_by_side(sample)
+    row = (
+        f"{rows:,} x 10",
+        *map(duration, (run, sampling, judging)),
+        f"{(sampling + judging) / run:.1%}",
+    )
+    table("What the guards cost", ("table", "the run", "sampling", "judging", "share"), [row])
 
 
 def scale(folder, large):
