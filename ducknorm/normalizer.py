@@ -25,6 +25,7 @@ from ducknorm.transforms.frames.apply import apply_to_frame, checked_apply, warn
 from ducknorm.transforms.frames.numbers import holds_numbers
 from ducknorm.transforms.frames.source import FrameSource
 from ducknorm.transforms.kernels.batch import Batch
+from ducknorm.transforms.missing_values import parse_codes, without_codes
 from ducknorm.transforms.recipe import (
     FitOptions,
     OnInvalid,
@@ -60,6 +61,8 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         What happens to values outside the fitted range.
     on_invalid : {"error", "missing"}, default="error"
         What happens to infinities, and to values outside a method's domain.
+    missing_values : list of numbers, or dict, optional
+        Codes such as -999 that mean missing: in every normalized column, or by name or glob.
     model : {"ridge", "bayesian_ridge", "knn"}, default="ridge"
         The model that `auto` chooses for.
 
@@ -80,6 +83,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         normalize_target: Any = None,
         out_of_range: OutOfRange = "extend",
         on_invalid: OnInvalid = "error",
+        missing_values: Any = None,
         model: Model = "ridge",
     ) -> None:
         self.normalize = normalize
@@ -90,6 +94,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         self.normalize_target = normalize_target
         self.out_of_range = out_of_range
         self.on_invalid = on_invalid
+        self.missing_values = missing_values
         self.model = model
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -120,8 +125,10 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
 
     def transform_target(self, y: Any) -> np.ndarray:
         """Apply `normalize_target` to `y`."""
-        names = [self._target_column]
-        return checked_apply(self.fit_, Batch(inputs.vector(y, "y")[None]), names, False, False)[0]
+        fit, column = self._fitted, self._target_column
+        values = inputs.vector(y, "y")[None]
+        values = without_codes(values, [fit.source_of(column)], fit.missing_values, {})
+        return checked_apply(fit, Batch(values), [column], inverse=False, in_place=True)[0]
 
     def inverse_target(self, predictions: Any, residuals: Any = None) -> np.ndarray:
         """Turn predictions of the normalized target into its units, within its fitted range.
@@ -160,6 +167,8 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
             by=list(fit.grouping.columns) if fit.grouping else None,
             out_of_range=fit.policy.out_of_range,
             on_invalid=fit.policy.on_invalid,
+            missing_values={c: codes for c, codes in fit.missing_values.items() if c in methods}
+            or None,
         )
         positional = NumpyFrame(np.empty((0, len(fit.inputs)))).names
         normalizer._adopt(fit, named=list(fit.inputs) != positional)
@@ -237,6 +246,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
             target_spec=None if target_spec.label == "none" else target_spec,
             policy=Policy(self.out_of_range, self.on_invalid),
             model=named_model(self.model, "model"),
+            missing_values=parse_codes(self.missing_values),
         )
 
     def _adopt(self, fit: TableFit, named: bool) -> None:

@@ -18,6 +18,11 @@ def names(value: Any) -> list[str]:
 
 def array_frame(data: Any, lone_column: bool, labels: list[str] | None = None) -> NumpyFrame:
     """Wrap an array or nested lists. With `lone_column`, a 1-D array is one column."""
+    if hasattr(type(data), "__arrow_c_stream__") or hasattr(type(data), "collect"):
+        raise InputError(
+            f"a {type(data).__name__} is a query or a stream, not a table in memory. Load it "
+            "first, as with .collect(), .df() or .read_all()."
+        )
     if np.ma.isMaskedArray(data):
         data = np.ma.filled(data.astype(float), np.nan)
     numeric = type(data) is np.ndarray and data.dtype.kind in "fiu"

@@ -48,7 +48,7 @@ class Learned:
 def fit_table(recipe: Recipe, source: BatchSource, previous: TableFit | None = None) -> Learned:
     """Choose the methods and fit them. What `auto` chose for `previous` is kept."""
     plan, overruled = _choose(recipe, source, previous)
-    fitter = Fitter(plan.recipe, source.grouping)
+    fitter = Fitter(plan.recipe, source.grouping, plan.choices)
     if source.summaries:
         fitter.advance(source.summaries)
     fit = fitter.finish(source.scan)
@@ -56,6 +56,8 @@ def fit_table(recipe: Recipe, source: BatchSource, previous: TableFit | None = N
     fit = replace(
         fit, offsets=source.offsets, inputs=source.kinds, choices=plan.choices, reference=reference
     )
+    if recipe.missing_values:
+        fit = fit.with_codes(recipe.missing_values)
     return Learned(fit, plan, overruled)
 
 

@@ -3,7 +3,7 @@
 A pass summarizes batches, anywhere and in any order, and merges the results.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -15,7 +15,7 @@ from ducknorm.transforms.groups import MIN_GROUP_VALUES, Grouping
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.kernels.jit import Bools, Ints
 from ducknorm.transforms.kernels.segments import column_segments
-from ducknorm.transforms.maps import Map
+from ducknorm.transforms.maps import Clip, Map
 from ducknorm.transforms.methods.base import Stage
 from ducknorm.transforms.recipe import Recipe, target_output
 from ducknorm.transforms.spec import Spec
@@ -112,9 +112,13 @@ class _Job:
 class Fitter:
     """Fits a recipe that has no `auto` left in it. Batches hold `recipe.names`."""
 
-    def __init__(self, recipe: Recipe, grouping: Grouping | None = None) -> None:
+    def __init__(
+        self, recipe: Recipe, grouping: Grouping | None = None, chosen: Container[str] = ()
+    ) -> None:
+        """A column with the method `none` is left out of the fit, unless that was `chosen`."""
         self.recipe = recipe
         self.grouping = grouping
+        self._chosen = chosen
         self._jobs = list(self._plan())
         self._points = max(_SKETCH_POINTS // max(len(recipe.specs), 1), _FEWEST_POINTS)
 
@@ -122,7 +126,9 @@ class Fitter:
         specs = self.recipe.specs
         names = list(specs)
         for spec, positions in self.recipe.positions.items():
-            if spec.method.stages:
+            if spec.label == "none":
+                positions = [i for i in positions if names[i] in self._chosen]
+            if positions:
                 columns = tuple(map(names.__getitem__, positions))
                 for groups in (None, len(self.grouping)) if self.grouping else (None,):
                     yield _Job(columns, np.array(positions), spec, groups)
@@ -167,11 +173,15 @@ def fit_warnings(fit: TableFit) -> list[str]:
     """Return warnings about empty or constant columns, and about constant or tiny groups."""
     empty, constant, flat = list[str](), list[str](), list[str]()
     tiny: set[int] = set()
+    clipped: list[str] = []
     for block in fit.blocks:
         overall = block.overall
         varies = overall.low < overall.high
         for i in np.flatnonzero(~varies):
             (constant if overall.count[i] else empty).append(block.columns[i])
+        if any(isinstance(step, Clip) for step in overall.maps):
+            low, high, _ = overall.limits(inverse=True).T
+            clipped += [block.columns[i] for i in np.flatnonzero(varies & (low == high))]
         if block.grouped is not None:
             own = block.own[:-1].reshape(len(block.columns), -1)
             tiny.update(np.flatnonzero((~own[overall.count > 0]).any(axis=0)).tolist())
@@ -182,6 +192,11 @@ def fit_warnings(fit: TableFit) -> list[str]:
         warnings.append(f"{listed(empty)}: no values to learn from, so the output stays missing.")
     if constant:
         warnings.append(f"{listed(constant)}: constant, so the output is constant too.")
+    if clipped:
+        warnings.append(
+            f"{listed(clipped)}: winsorize cut off every value but the commonest, so the output is "
+            "constant. Widen its quantiles, or give it a slope."
+        )
     if flat:
         cause = "constant within a group"
         warnings.append(f"{listed(flat)}: {cause}, where the output is constant too.")

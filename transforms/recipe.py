@@ -8,6 +8,7 @@ from typing import Literal, get_args
 
 from ducknorm.errors import InputError, listed, raise_all, suggest
 from ducknorm.transforms.evaluation.models import Model
+from ducknorm.transforms.missing_values import Codes, resolve_codes
 from ducknorm.transforms.names import Locate, Names
 from ducknorm.transforms.spec import Spec
 
@@ -46,6 +47,7 @@ class FitOptions:
     target_spec: Spec | None
     policy: Policy
     model: Model
+    missing_values: Codes
     order_by: str | None = None
     group_by: str | None = None
 
@@ -70,6 +72,7 @@ class Recipe:
     fold_scheme: FoldScheme = "random"
     fold_key: str | None = None
     """The column that orders or groups the folds."""
+    missing_values: Codes = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -153,6 +156,8 @@ def make_recipe(
     if options.columns:
         specs |= _named_methods(options, names, kinds, specs, target)
         specs = {name: specs[name] for name in kinds if name in specs}
+    read = [*specs] if target is None else [*specs, target]
+    codes = resolve_codes(options.missing_values, names, read)
     raise_all(names.problems)
     if not options.target_spec and all(spec.label == "none" for spec in specs.values()):
         raise InputError(
@@ -160,7 +165,7 @@ def make_recipe(
             "normalized: each is kept, or is not numeric. Name one under columns."
         )
     shared = options.target_spec, options.policy, options.model
-    return Recipe(specs, by, target, *shared, scheme, fold_key)
+    return Recipe(specs, by, target, *shared, scheme, fold_key, codes)
 
 
 def unclaimed_texts(options: FitOptions, recipe: Recipe, kinds: Mapping[str, Kind]) -> list[str]:

@@ -9,11 +9,12 @@ import pydantic_core
 from ducknorm.errors import InputError
 from ducknorm.transforms.chain import Chain
 from ducknorm.transforms.groups import Grouping
+from ducknorm.transforms.missing_values import parse_codes
 from ducknorm.transforms.recipe import Policy
 from ducknorm.transforms.spec import Spec
 from ducknorm.transforms.table_fit import Block, TableFit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "ducknorm-fit"
 _GROUPING_FIELDS = ("columns", "forms", "keys")
 
@@ -27,6 +28,7 @@ def dumps(fit: TableFit) -> str:
         "policy": asdict(fit.policy),
         "target": fit.target,
         "offsets": {name: str(offset) for name, offset in fit.offsets.items()},
+        "missing_values": fit.missing_values,
         "grouping": grouping,
         "choices": fit.choices,
         "blocks": [_block_json(block) for block in fit.blocks],
@@ -48,8 +50,8 @@ def loads(text: str | bytes, place: str = "the saved fit") -> TableFit:
         document = pydantic_core.from_json(text)
         if not isinstance(document, dict) or document.get("format") != _FORMAT:
             raise ValueError("it is not a ducknorm fit")
-        if (version := document["format_version"]) == FORMAT_VERSION:
-            return _read(document)
+        if (version := document["format_version"]) in (1, FORMAT_VERSION):
+            return _read(_from_version_1(document) if version == 1 else document)
         if not version > FORMAT_VERSION:
             raise ValueError(f"there is no format version {version!r}")
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
@@ -59,6 +61,10 @@ def loads(text: str | bytes, place: str = "the saved fit") -> TableFit:
         f"{place} has format version {version}, which is newer than this ducknorm reads "
         f"({FORMAT_VERSION}). Upgrade ducknorm."
     )
+
+
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    return document | {"missing_values": {}}
 
 
 def _read(document: dict[str, Any]) -> TableFit:
@@ -75,6 +81,7 @@ def _read(document: dict[str, Any]) -> TableFit:
         inputs=dict(document["inputs"]),
         choices=dict(document["choices"]),
         reference=dict(document["reference"]),
+        missing_values=parse_codes(dict(document["missing_values"])),
     )
 
 

@@ -1,7 +1,7 @@
 """A table's fitted normalizers, and how they are applied. Applying never learns."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,8 @@ from ducknorm.transforms.groups import MIN_GROUP_VALUES, Grouping
 from ducknorm.transforms.kernels.batch import Batch, reordered
 from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
 from ducknorm.transforms.kernels.segments import column_segments, lengths
+from ducknorm.transforms.missing_values import Codes, resolve_codes
+from ducknorm.transforms.names import Names
 from ducknorm.transforms.recipe import Kind, Policy, target_output
 from ducknorm.transforms.spec import Spec
 from ducknorm.transforms.tally import Tally
@@ -53,6 +55,8 @@ class TableFit:
     """What `auto` and `monotone` decided, and why."""
     reference: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """A small CDF of each column, to measure drift against."""
+    missing_values: Codes = field(default_factory=dict)
+    """The numbers that are read as missing in each source column. Inverses ignore them."""
 
     @cached_property
     def places(self) -> dict[str, tuple[Block, int]]:
@@ -70,6 +74,12 @@ class TableFit:
     @cached_property
     def target_column(self) -> str | None:
         return None if self.target is None else target_output(self.target)
+
+    def with_codes(self, asked: Codes) -> "TableFit":
+        """Return the fit with other `missing_values`. Names that it does not read are ignored."""
+        read = [self.source_of(column) for column in self.columns]
+        codes = resolve_codes(asked, Names(read), read)
+        return replace(self, missing_values={c: own for c, own in codes.items() if own})
 
     def source_of(self, column: str) -> str:
         return self.target if self.target is not None and column == self.target_column else column

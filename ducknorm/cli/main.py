@@ -190,7 +190,7 @@ def export(
         with loaded(config) as pipeline:
             with environment.importing():
                 from ducknorm.commands.export import export
-            terminal.raw(export(pipeline, form, version, inverse, source))
+            terminal.raw(export(pipeline, form, version, inverse, source, None))
 
 
 @app.command()

@@ -1,19 +1,33 @@
 """`ducknorm export`: a registered fit as JSON or SQL."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from ducknorm.config.config import Config
 from ducknorm.errors import InputError
 from ducknorm.steps.find_published import mend_after_kill
-from ducknorm.steps.open_source import given_fit
+from ducknorm.steps.open_source import given_fit, read_only
 from ducknorm.tracking.store import Store
 from ducknorm.transforms import serialize
+from ducknorm.transforms.frames.apply import match_columns
+from ducknorm.transforms.names import Names
 from ducknorm.transforms.sql.export import relation_sql, to_sql
 from ducknorm.transforms.sql.quoting import text
+from ducknorm.transforms.table_fit import TableFit
+from ducknorm.warehouse import catalog
+from ducknorm.warehouse.connection import in_memory, one_select
 from ducknorm.warehouse.files import format_of, is_data_file
 
 
 def export(
-    config: Config, form: str, version: int | None, inverse: bool, source: str | None
+    config: Config,
+    form: str,
+    version: int | None,
+    inverse: bool,
+    source: str | None,
+    columns: Sequence[str] | None,
 ) -> str:
+    """Return the fit as JSON, or as a query with no semicolon, which can stand inside another."""
     if config.settings.fit and version is None:
         fit = given_fit(config)
     else:
@@ -21,8 +35,23 @@ def export(
         _, fit = Store(config.state, config.name).registered_fit(version)
     if form == "json":
         return serialize.dumps(fit)
-    columns = fit.columns if inverse else None
-    return f"{to_sql(fit, _relation(config, inverse, source), inverse, columns)};"
+    if inverse and not columns:
+        columns = _invertible(config, fit, source)
+    return to_sql(fit, _relation(config, inverse, source), inverse, columns)
+
+
+def _invertible(config: Config, fit: TableFit, source: str | None) -> list[str]:
+    """Return the fitted columns that the source has, or all if it cannot be looked at."""
+    if not source:
+        return fit.columns
+    with read_only(config) as warehouse:
+        is_file = is_data_file(source)
+        if not (
+            Path(source).exists() if is_file else catalog.find(warehouse.connection, source).kind
+        ):
+            return fit.columns
+        present = catalog.column_types(warehouse.connection, _relation(config, True, source))
+    return list(match_columns(fit, Names(present), inverse=True))
 
 
 def _relation(config: Config, inverse: bool, named: str | None) -> str:
@@ -32,7 +61,8 @@ def _relation(config: Config, inverse: bool, named: str | None) -> str:
     if place.table:
         return relation_sql(place.table)
     if not place.file:
-        return f"({(config.settings.source.query or '').strip().rstrip(';')}\n)"
+        with in_memory() as connection:
+            return f"({one_select(connection, config.settings.source.query or '')}\n)"
     if format_of(place.file) == "csv":
         raise InputError(
             "plain SQL would not read this CSV as ducknorm does. Load it into a table, and name "

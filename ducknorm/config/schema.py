@@ -21,6 +21,7 @@ from ducknorm.config.guard import Guard, Level, one_level_for_all
 from ducknorm.config.yaml_text import Path
 from ducknorm.errors import suggest
 from ducknorm.transforms.evaluation.models import Model
+from ducknorm.transforms.missing_values import parse_codes
 from ducknorm.transforms.recipe import FitOptions, OnInvalid, OutOfRange, Policy
 from ducknorm.transforms.spec import Spec
 
@@ -153,6 +154,11 @@ class Settings(Section):
     """A SQL condition for the rows to learn from. All rows are transformed."""
     by: OneOrMany = []
     """One fit for each group of these columns."""
+    missing_values: Annotated[
+        dict[str, list[int | float]],
+        BeforeValidator(parse_codes, json_schema_input_type=list[float] | dict[str, list[float]]),
+    ] = {}
+    """Numbers that mean missing, such as [-999]; or a mapping from names or globs to such lists."""
     out_of_range: Annotated[OutOfRange, Word] | None = None
     """For values outside the fitted range. Unset is extend, with a gate on promised ranges."""
     on_invalid: Annotated[OnInvalid, Word] = "error"
@@ -201,6 +207,7 @@ class Settings(Section):
             target_spec=self.target_spec,
             policy=self.policy,
             model=self.evaluate.model,
+            missing_values=self.missing_values,
             order_by=self.evaluate.order_by,
             group_by=self.evaluate.group_by,
         )

@@ -79,14 +79,15 @@ def _building_on(
     if not earlier or not earlier.fit:
         return Basis(Reuse.NOTHING)
     fit = replace(earlier.fit, policy=config.settings.policy)
+    fit = fit.with_codes(config.settings.missing_values)
     if reuse is not Reuse.FIT:
         return Basis(reuse, fit, earlier)
     note = f"Nothing was learned from these rows: the fit is {earlier.fit_label}."
     if pinned:
         note = f"The fit is pinned by a rollback, to what {earlier.fit_label} learned."
         note += "" if config.settings.refit == "never" else " --refit ends the pin."
-    if earlier.fit.policy != fit.policy:
-        note += " Today's out_of_range and on_invalid apply, which makes it a new version."
+    if (earlier.fit.policy, earlier.fit.missing_values) != (fit.policy, fit.missing_values):
+        note += " Today's missing_values, out_of_range and on_invalid replace its own."
     return Basis(reuse, fit, earlier, (note,), pinned)
 
 

@@ -12,6 +12,7 @@ from ducknorm.transforms.evaluation.folds import sample_size
 from ducknorm.transforms.frames.apply import match_columns, match_groups
 from ducknorm.transforms.frames.numbers import EXACT
 from ducknorm.transforms.groups import MAX_GROUPS, Grouping
+from ducknorm.transforms.missing_values import Codes, as_read, resolve_codes
 from ducknorm.transforms.names import Names
 from ducknorm.transforms.recipe import (
     NUMERIC,
@@ -22,7 +23,7 @@ from ducknorm.transforms.recipe import (
     with_offsets,
 )
 from ducknorm.transforms.sampling import Sampler
-from ducknorm.transforms.sql.quoting import as_double, name
+from ducknorm.transforms.sql.quoting import as_double, name, unless_among
 from ducknorm.transforms.summaries.reservoir import Draw
 from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse import precision
@@ -51,7 +52,7 @@ def _for_learning(source: Source) -> Columns:
     recipe, offsets = with_offsets(recipe, wanted)
     computed = [column for column, spec in recipe.specs.items() if spec.label != "none"]
     at_risk = {column: extents[column] for column in computed if column in extents}
-    readers = _readers(source, recipe.names, offsets, at_risk)
+    readers = _readers(source, recipe.names, offsets, at_risk, recipe.missing_values)
     computed += recipe.outputs[-1:] if recipe.target_spec else []
     where = snapshot.learn_where
     grouping = None
@@ -96,7 +97,8 @@ def _for_applying(source: Source, fit: TableFit, inverse: bool) -> Columns:
         [target] if target and target not in inputs and snapshot.kinds[target] in NUMERIC else []
     )
     inputs += only_guarded
-    readers = _readers(source, inputs, {} if inverse else offsets, extents)
+    codes = {} if inverse else _codes(source, fit, matched, only_guarded)
+    readers = _readers(source, inputs, {} if inverse else offsets, extents, codes)
     computed = dict(matched)
     if not inverse and fit.target_column in matched:
         computed[fit.target_column] = present.find(fit.target_column) or fit.target_column
@@ -116,6 +118,16 @@ def _for_applying(source: Source, fit: TableFit, inverse: bool) -> Columns:
         warnings=[warning] if added else [],
         inverse=inverse,
     )
+
+
+def _codes(source: Source, fit: TableFit, matched: Mapping[str, str], others: list[str]) -> Codes:
+    """Return the fit's codes by the source's names, and the config's for the `others`."""
+    config = source.config
+    names = Names([*source.snapshot.types, *fit.inputs], config.origin.locate)
+    asked = resolve_codes(config.settings.missing_values, names, names.names)
+    raise_all(names.problems)
+    own = {name: fit.missing_values.get(fit.source_of(c), ()) for c, name in matched.items()}
+    return own | {column: asked.get(column, ()) for column in others}
 
 
 def _without_classes(source: Source, recipe: Recipe) -> tuple[Recipe, list[str]]:
@@ -154,6 +166,7 @@ def _readers(
     columns: list[str],
     offsets: Mapping[str, int],
     extents: Mapping[str, precision.Extent],
+    codes: Codes,
 ) -> dict[str, str]:
     """Return SQL that reads each column as a DOUBLE, and is known to merge no two values."""
     texts = [column for column in columns if source.snapshot.kinds[column] == "text"]
@@ -165,7 +178,10 @@ def _readers(
     }
     if doubtful:
         source.engine.call(precision.require_distinct, source.snapshot.relation, doubtful, texts)
-    return readers
+    return {
+        column: unless_among(reader, as_read(codes.get(column, ()), offsets.get(column, 0)))
+        for column, reader in readers.items()
+    }
 
 
 def _sorts_as_time(connection: Connection, relation: str, column: str) -> bool:

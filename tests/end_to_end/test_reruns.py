@@ -144,7 +144,7 @@ def test_apply_refuses_what_it_cannot_do_right(project):
 def test_export_gives_a_view_that_matches_the_table_and_a_fit_that_loads(project):
     project.configure(normalize="auto", by="region", normalize_target="log").run()
     project.sql(
-        f"CREATE VIEW z AS {project.cli('export').stdout} CREATE VIEW back AS "
+        f"CREATE VIEW z AS {project.cli('export').stdout}; CREATE VIEW back AS "
         f"{project.cli('export', '--inverse').stdout}"
     )
     pd.testing.assert_frame_equal(project.table("z"), project.table(), atol=1e-9)

@@ -8,6 +8,7 @@ from ducknorm.errors import DucknormWarning, InputError, listed, suggest
 from ducknorm.transforms.frames import Frame
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.kernels.jit import Floats
+from ducknorm.transforms.missing_values import without_codes
 from ducknorm.transforms.names import Names
 from ducknorm.transforms.table_fit import TableFit
 
@@ -53,10 +54,13 @@ def apply_to_frame(fit: TableFit, frame: Frame, inverse: bool = False) -> Any:
     shifted = [c for c in matched if fit.source_of(c) in fit.offsets] if fit.offsets else []
     offsets = {matched[column]: fit.offsets[fit.source_of(column)] for column in shifted}
     values, owned = frame.matrix(list(matched.values()), {} if inverse else offsets)
-    codes = None
+    if fit.missing_values and not inverse:
+        sources = [fit.source_of(column) for column in matched]
+        values, owned = without_codes(values, sources, fit.missing_values, fit.offsets), True
+    groups = None
     if fit.grouping and (keys := match_groups(fit, present, matched)):
-        codes = fit.grouping.codes([frame.column(key) for key in keys])
-    out = checked_apply(fit, Batch(values, codes), list(matched), inverse, owned)
+        groups = fit.grouping.codes([frame.column(key) for key in keys])
+    out = checked_apply(fit, Batch(values, groups), list(matched), inverse, owned)
     if not inverse and fit.target_column in matched:
         matched[fit.target_column] = fit.target_column
     return frame.with_columns(list(matched.values()), out, offsets if inverse else {})

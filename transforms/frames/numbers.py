@@ -11,6 +11,7 @@ from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Kind
 
 EXACT = 2**53
+MOSTLY = 0.6  # of a text column's values: with fewer numbers, it is more likely labels
 NUMBER_PATTERN = r"^\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$"
 
 
@@ -53,9 +54,10 @@ def not_numbers_message(name: str, count: int, example: object) -> str:
 
 
 def holds_numbers(column: pa.ChunkedArray) -> bool:
-    """Return whether a text column, going by its first rows, is numbers that were read as text."""
+    """Return whether a text column, going by its first rows, is mostly numbers, read as text."""
     texts = column[:1000].cast(pa.large_string())
-    return bool(pc.all(pc.match_substring_regex(texts, NUMBER_PATTERN)).as_py())
+    numeric = pc.match_substring_regex(texts, NUMBER_PATTERN)
+    return (pc.mean(numeric).as_py() or 0) >= MOSTLY
 
 
 def fill_floats(column: pa.ChunkedArray, name: str, offset: int, out: Floats) -> None:

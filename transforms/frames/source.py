@@ -13,6 +13,7 @@ from ducknorm.transforms.frames.numbers import exact_offset
 from ducknorm.transforms.groups import Grouping
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
+from ducknorm.transforms.missing_values import without_codes
 from ducknorm.transforms.recipe import Kind, Recipe, with_offsets
 from ducknorm.transforms.sampling import Rows, Sampler, Samples
 
@@ -41,6 +42,11 @@ class FrameSource:
             offsets = {name: exact_offset(frame.column(name)) for name in integers}
             self.recipe, self.offsets = with_offsets(recipe, offsets)
         values, self.is_copy = frame.matrix(list(recipe.specs), self.offsets)
+        if codes := recipe.missing_values:
+            values = without_codes(values, list(recipe.specs), codes, self.offsets)
+            self.is_copy = True
+            if target is not None:
+                target = without_codes(target[None], [recipe.target or ""], codes, {})[0]
         keys = [frame.column(name) for name in recipe.by]
         learned_keys = keys if learn is None else [key.filter(learn) for key in keys]
         self.grouping = Grouping.learn(recipe.by, learned_keys) if keys else None

@@ -13,7 +13,7 @@ def quantile(distribution: str = "norm", **parameters: float) -> Method:
     target = Distribution(distribution, parameters)
 
     def fit(summary: Summary) -> Piecewise:
-        knots = summary.sketch.thinned(summary.knot_budget())
+        knots = summary.sketch.thinned(summary.knot_budget()).with_shoulders()
         heights = target.ppf(knots.mid_ranks())
         # A numerical PPF can wobble where it is nearly flat.
         falls = np.flatnonzero(heights[1:] < heights[:-1]) + 1

@@ -7,14 +7,26 @@ import numpy as np
 
 from ducknorm.errors import raise_all
 from ducknorm.transforms.chain import Chain
+from ducknorm.transforms.missing_values import as_read
 from ducknorm.transforms.names import Names
 from ducknorm.transforms.recipe import Policy
 from ducknorm.transforms.sql.expressions import Levels, Steps
-from ducknorm.transforms.sql.quoting import PREFIX, as_double, clipped, name, restored, text
+from ducknorm.transforms.sql.quoting import (
+    PREFIX,
+    as_double,
+    clipped,
+    name,
+    restored,
+    text,
+    unless_among,
+)
 from ducknorm.transforms.table_fit import TableFit
 
 _PART = re.compile(r'"((?:[^"]|"")+)"|([^."]+)')
-_DBT_REFERENCE = re.compile(r"""\{\{ *(ref|source)\([\w ,.'"]+\) *\}\}""")
+_DBT_REFERENCE = re.compile(r"""\{\{-? *(ref|source) *\([\w ,.='"-]+\) *-?\}\}""")
+_JINJA_OPENING = re.compile(r"\{[{%#]")
+_ABSENT, _TARGET = f"{PREFIX}absent", f"{PREFIX}target"
+_RELATION = "\0"  # holds the relation's place, and can occur in no SQL
 
 
 def split_table_name(written: str) -> list[str]:
@@ -37,20 +49,37 @@ def to_sql(
     columns = [fitted.one(column, "columns") or "" for column in columns]
     raise_all(fitted.problems)
     levels = Levels()
+    source_sql = _RELATION
+    if not inverse and fit.target_column in columns:
+        source_sql = _with_optional_target(source_sql, fit.target or "")
     group = levels.define(0, fit.grouping.sql()) if fit.grouping else None
     replaced, added = list[str](), list[str]()
     for column in columns:
         source = column if inverse else fit.source_of(column)
         offset = fit.offsets.get(fit.source_of(column), 0)
         from_text = not inverse and fit.inputs.get(source) == "text"
-        value = as_double(source, 0 if inverse else offset, from_text)
+        value = as_double(
+            source if source == column else _TARGET, 0 if inverse else offset, from_text
+        )
+        if not inverse:
+            value = unless_among(value, as_read(fit.missing_values.get(source, ()), offset))
         x = levels.define(0, f"nullif({value}, 'nan'::DOUBLE)")
         result = _column(fit, column, x, levels, group, inverse)
         result = restored(result, offset if inverse else 0)
         (replaced if source == column else added).append(f"{result} AS {name(column)}")
     star = "* REPLACE (\n  " + ",\n  ".join(replaced) + "\n)" if replaced else "*"
-    inner = f"SELECT {', '.join([star, *added])}\nFROM {levels.over(relation)}"
-    return f"SELECT COLUMNS(lambda c: NOT starts_with(c, '{PREFIX}')) FROM (\n{inner}\n)"
+    inner = f"SELECT {', '.join([star, *added])}\nFROM {levels.over(source_sql)}"
+    query = f"SELECT COLUMNS(lambda c: NOT starts_with(c, '{PREFIX}')) FROM (\n{inner}\n)"
+    if _DBT_REFERENCE.fullmatch(relation):  # dbt renders the query, names and group keys included
+        query = _JINJA_OPENING.sub(lambda found: f"{{{{ '{found[0]}' }}}}", query)
+    return query.replace(_RELATION, relation)
+
+
+def _with_optional_target(relation: str, target: str) -> str:
+    """Add a copy of the target, which is NULL if the rows have no such column."""
+    either = f"lambda c: lower(c) = lower({text(target)}) OR c = '{_ABSENT}'"
+    padded = f"(SELECT *, NULL AS {_ABSENT} FROM {relation})"
+    return f"(SELECT *, coalesce(*COLUMNS({either})) AS {_TARGET} FROM {padded})"
 
 
 def _column(

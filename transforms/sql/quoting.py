@@ -1,7 +1,7 @@
 """Pieces of DuckDB SQL. Everything that comes from a user goes through `name` or `text`."""
 
 import glob
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -55,6 +55,12 @@ def as_double(column: str, offset: int = 0, from_text: bool = False) -> str:
     if offset:
         return f"CAST(CAST({value} AS HUGEINT) - {text(str(offset))}::HUGEINT AS DOUBLE)"
     return f"CAST({value} AS DOUBLE)"
+
+
+def unless_among(value: str, numbers: Sequence[float]) -> str:
+    """Return SQL that is NULL where the DOUBLE `value` is one of `numbers`."""
+    listed = ", ".join(map(number, numbers))
+    return f"CASE WHEN {value} NOT IN ({listed}) THEN {value} END" if numbers else value
 
 
 def restored(value: str, offset: int) -> str:

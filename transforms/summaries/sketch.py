@@ -13,6 +13,8 @@ from ducknorm.transforms.kernels.threads import in_threads
 from ducknorm.transforms.summaries import sketch_kernels as kernels
 
 _SORTED_AT_ONCE = 1 << 19  # longer sorts need fewer merges, but more memory and fewer threads
+_HEAVY = 2  # times the values beside it: a lighter tie costs no more than thinning does
+_SHOULDER = 1e-9  # of the way to the neighbour: few values fall closer, and the slope stays finite
 _NO_PINS = np.empty(0)
 _THREAD = threading.local()
 
@@ -76,6 +78,36 @@ class Sketch:
         if (self.sizes <= sizes).all():
             return self
         return self.merge(type(self)(np.empty((3, 0)), np.zeros_like(self.starts)), sizes)
+
+    def with_shoulders(self) -> "Sketch":
+        """Add a point close on each side of every heavy tie that has thinned-out values beside it.
+
+        A line from a distant neighbour to the tie's mid-rank would lend those values half its mass.
+        """
+        heavy = np.flatnonzero(self.upto - self.below > 1)
+        series = np.searchsorted(self.starts, heavy, "right") - 1
+        places, shoulders = [], []
+        for step, edge, other_edge in ((1, self.upto, self.below), (-1, self.below, self.upto)):
+            ties = heavy[
+                (self.starts[series] <= heavy + step) & (heavy + step < self.starts[series + 1])
+            ]
+            value, neighbour = self.values[ties], self.values[ties + step]
+            between = np.abs(other_edge[ties + step] - edge[ties])
+            close = value + (neighbour / 2 - value / 2) * _SHOULDER
+            close = np.where(close == value, np.nextafter(value, neighbour), close)
+            outweighs = self.upto[ties] - self.below[ties] > _HEAVY * between
+            needed = (
+                (between >= 1)
+                & outweighs
+                & (np.abs(close - value) < np.abs(neighbour / 4 - value / 4))
+            )
+            rank = edge[ties] + step / 2
+            places.append((ties + (step > 0))[needed])
+            shoulders.append(np.stack([close, rank, rank])[:, needed])
+        if not len(at := np.concatenate(places)):
+            return self
+        points = np.insert(self.points, at, np.concatenate(shoulders, axis=1), axis=1)
+        return Sketch(points, self.starts + np.searchsorted(np.sort(at), self.starts))
 
 
 def sketch_layers(

@@ -1,0 +1,34 @@
+"""Stopping a first run from learning a code, such as -9999, as if it were a measurement."""
+
+import json
+
+from ducknorm.errors import raise_all
+from ducknorm.steps.profile_rows import Profile
+from ducknorm.transforms.missing_values import suspected_codes
+
+
+def refuse_codes(profile: Profile) -> None:
+    """Refuse values that look like codes. After a first run, the `code` guard does this."""
+    raise_all(code_problems(profile))
+
+
+def code_problems(profile: Profile) -> list[str]:
+    """Describe each column that holds a suspect value, unless the config says that it has none."""
+    config, columns = profile.source.config, profile.columns
+    declared = profile.recipe.missing_values
+    sample = profile.survey.drawn.learned.batch.values
+    problems = []
+    for column, row in columns.guarded.items():
+        if declared.get(column) == [] or column in columns.offsets:
+            continue
+        if suspects := suspected_codes(sample[row]):
+            codes = ", ".join(f"{code:.12g}" for code in [*declared.get(column, ()), *suspects])
+            found = " and ".join(f"{code:.12g} in {share:.0%}" for code, share in suspects.items())
+            key = json.dumps(column, ensure_ascii=False)
+            message = (
+                f"column {column!r} is {found} of rows, far from its other values. If that means "
+                f"missing, set missing_values: {{{key}: [{codes}]}}. If it is real, set "
+                f"missing_values: {{{key}: []}}."
+            )
+            problems.append(config.problem(message, "missing_values"))
+    return problems
