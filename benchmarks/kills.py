@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import closing, suppress
 
 import duckdb
 import psutil
@@ -24,19 +25,20 @@ def kills(folder, large):
     database = warehouse(folder, features_query(ROWS, 10))
     config = pipeline(folder, normalize={"minmax": {"range": [0, 1]}})
     full_run(config)
-    run_seconds = full_run(pipeline(folder, normalize={"minmax": {"range": [0, 2]}})).seconds
-    rollback_seconds = command("rollback", config).seconds
+    pipeline(folder, normalize={"minmax": {"range": [0, 2]}})
+    # Most of a command is imports, so kills are timed from the moment that it starts to write.
+    run_seconds = _kill(folder, 600, "run", config)
+    rollback_seconds = _kill(folder, 600, "rollback", config)
     chance, seen = random.Random(0), Counter()
     uri = State.beside(config).tracking_uri
     client = MlflowClient(uri, uri)
     for top in range(3, 53 if large else 9):
         pipeline(folder, normalize={"minmax": {"range": [0, top]}})
-        # Mostly late, since a command spends its first half, or more, on imports.
         if top % 2:
-            _kill(folder, run_seconds * chance.random() ** 0.3, "run", config, "--refit")
+            _kill(folder, run_seconds * chance.random(), "run", config, "--refit")
         else:
             ducknorm.run(config, refit=True)
-            _kill(folder, rollback_seconds * chance.uniform(0.8, 1), "rollback", config)
+            _kill(folder, rollback_seconds * chance.random(), "rollback", config)
         seen["kills of a run" if top % 2 else "kills of a rollback"] += 1
         seen["orphan processes"] += _orphans(folder)
         stamp, rows, highest, staging = _published(database)
@@ -59,15 +61,27 @@ def kills(folder, large):
 
 
 def _kill(folder, seconds, *arguments):
+    """Kill a command this long after it opens its MLflow run. Returns how long it then lived."""
+    before = _logged_runs(folder)
     victim = subprocess.Popen(
         [sys.executable, "-m", "ducknorm", *arguments],
         env=os.environ | {"KILLED_IN": str(folder)},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
-    time.sleep(seconds)
+    while _logged_runs(folder) == before and victim.poll() is None:
+        time.sleep(0.005)
+    start = time.perf_counter()
+    with suppress(subprocess.TimeoutExpired):
+        victim.wait(seconds)
     victim.kill()
     victim.wait()
+    return time.perf_counter() - start
+
+
+def _logged_runs(folder):
+    with closing(sqlite3.connect(folder / ".ducknorm/mlflow.db")) as store:
+        return store.execute("SELECT count(*) FROM runs").fetchone()
 
 
 def _alias_differs(client, stamp):
