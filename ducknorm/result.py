@@ -1,6 +1,6 @@
 """What a run found, in a form that the terminal, the report and MLflow all read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Status = Literal["published", "rejected", "trial", "unchanged", "checked"]
@@ -16,6 +16,8 @@ class Check:
     passed: bool
     severity: str
     detail: str
+    examples: str = ""
+    """Text that may quote the table's values. It is for the terminal, and is never logged."""
 
     @property
     def blocks(self) -> bool:
@@ -41,6 +43,14 @@ class Result:
     r2: dict[str, Any] | None
     model_uri: str | None = None
     report: str | None = None
+    examples: list[str] = field(default_factory=list)
+    """Lines that quote the table's values. Like a check's, they are never logged."""
+
+
+def without_examples(summary: ResultJson) -> ResultJson:
+    """Return the result as it may be stored."""
+    checks = [check | {"examples": ""} for check in summary["checks"]]
+    return summary | {"checks": checks, "examples": []}
 
 
 def failed_checks(summary: ResultJson) -> list[Check]:

@@ -41,6 +41,8 @@ class FactGate:
     advice: str = ""
     wording: str = ""
     """The check's detail in prose, in place of the facts and their bounds."""
+    examples: str = ""
+    """Values from the table, to show on the terminal if the check fails."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Runs gates through Great Expectations (GX). Every use of GX's internals is in this file."""
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,7 +16,6 @@ from great_expectations.data_context.types.base import (
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
-from great_expectations.expectations import expectation as bases
 from great_expectations.expectations import registry
 
 from ducknorm.errors import suggest
@@ -23,11 +24,11 @@ from ducknorm.result import Check
 
 # An expectation for each fact reads best in the record, but costs 2 ms. More are judged in bulk.
 _MOST_SPELLED_OUT = 400
-_MAPS = (
-    bases.ColumnMapExpectation,
-    bases.ColumnPairMapExpectation,
-    bases.MulticolumnMapExpectation,
-)
+_COUNTS = {
+    *("element_count", "missing_count", "missing_percent", "unexpected_count"),
+    *("unexpected_percent", "unexpected_percent_total", "unexpected_percent_nonmissing"),
+}
+_PROJECT_LOCK = threading.RLock()
 
 Result = dict[str, Any]
 """One expectation's outcome: `success`, `result`, and `problem` if it could not be evaluated."""
@@ -41,17 +42,21 @@ def build_expectation(name: str, arguments: dict[str, Any]) -> Any:
     return registry.get_expectation_impl(name)(**arguments)
 
 
-def is_builtin_map(name: str) -> bool:
-    """Whether the expectation is one of GX's own that give a verdict for each row."""
-    kind = registry.get_expectation_impl(name)
-    return kind.__module__.startswith("great_expectations.") and issubclass(kind, _MAPS)
+def is_builtin(name: str) -> bool:
+    return registry.get_expectation_impl(name).__module__.startswith("great_expectations.")
+
+
+def row_condition(name: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the expectation's condition as GX has parsed it, in whichever form it was written."""
+    condition = getattr(build_expectation(name, arguments), "row_condition", None)
+    return condition.dict() if condition else None
 
 
 def argument_problems(name: str, arguments: dict[str, Any]) -> Iterator[str]:
     """A sentence for each argument that the expectation refuses."""
     try:
         build_expectation(name, arguments)
-    except (ValueError, TypeError) as error:
+    except Exception as error:  # GX's validators raise errors of many unrelated types
         known = registry.get_expectation_impl(name).__fields__
         unlocated = [{"loc": [""], "msg": str(error), "type": ""}]
         for each in error.errors() if hasattr(error, "errors") else unlocated:
@@ -60,11 +65,28 @@ def argument_problems(name: str, arguments: dict[str, Any]) -> Iterator[str]:
             yield f"{name} {key}: {each['msg']}.{hint}"
 
 
+def _current_project() -> Any:
+    return getattr(project_manager, "_ProjectManager__project", None)
+
+
+@contextmanager
+def _as_current(project: EphemeralDataContext) -> Iterator[None]:
+    """Lend GX's global project to one thread for one call, and then give the caller's back."""
+    with _PROJECT_LOCK:
+        callers = _current_project()
+        project_manager.set_project(project)
+        try:
+            yield
+        finally:
+            if _current_project() is project:  # or else another of the caller's threads set one
+                project_manager.set_project(callers)
+
+
 @dataclass
 class Validator:
     """Judges gates in a GX project of its own, and keeps the suites and results.
 
-    GX holds its current project in a global. Leaving the context restores the caller's.
+    Several may be open at once, in any threads. Between calls, the caller's project is current.
     """
 
     name: str
@@ -72,21 +94,21 @@ class Validator:
     results: list[ExpectationSuiteValidationResult] = field(default_factory=list)
 
     def __enter__(self) -> "Validator":
-        self._callers = getattr(project_manager, "_ProjectManager__project", None)
         stores = InMemoryStoreBackendDefaults(init_temp_docs_sites=False)
         config = DataContextConfig(
             store_backend_defaults=stores,
             analytics_enabled=False,
             progress_bars=ProgressBarsConfig(globally=False),
         )
-        self._context = EphemeralDataContext(config)
-        project_manager.set_project(self._context)
-        asset = self._context.data_sources.add_pandas("ducknorm").add_dataframe_asset(self.name)
-        self._batches = asset.add_batch_definition_whole_dataframe("staged")
+        with _PROJECT_LOCK:
+            self._context = EphemeralDataContext(config)
+        with _as_current(self._context):
+            asset = self._context.data_sources.add_pandas("ducknorm").add_dataframe_asset(self.name)
+            self._batches = asset.add_batch_definition_whole_dataframe("staged")
         return self
 
     def __exit__(self, *error: object) -> None:
-        project_manager.set_project(self._callers)
+        del self._batches, self._context  # they hold the last frame
 
     def run(
         self,
@@ -102,9 +124,10 @@ class Validator:
             each.copy(update={"meta": {**(each.meta or {}), "gate": i}})
             for i, each in enumerate(expectations)
         ]
-        suite = gx.ExpectationSuite(f"{self.name} {title}", expectations=numbered)
-        batch = self._batches.get_batch({"dataframe": frame})
-        outcome = batch.validate(suite, result_format=detail)
+        with _as_current(self._context):
+            suite = gx.ExpectationSuite(f"{self.name} {title}", expectations=numbered)
+            batch = self._batches.get_batch({"dataframe": frame})
+            outcome = batch.validate(suite, result_format=detail)
         if title:
             self.suites.append(suite)
             self.results.append(outcome)
@@ -115,6 +138,23 @@ class Validator:
         }
         not_run = {"success": False, "result": {}, "problem": "it was not run"}
         return [found.get(i, not_run) for i in range(len(numbered))]
+
+    def run_privately(
+        self, title: str | None, frame: pd.DataFrame, expectation: Any, logged: Collection[str] = ()
+    ) -> Result:
+        """Run a user's expectation. Its record keeps only counts, and the `logged` fields."""
+        try:
+            (result,) = self.run(title, frame, [expectation])
+        except Exception as error:  # GX catches only some, and the text may quote the data
+            return {"success": False, "result": {}, "problem": str(error) or type(error).__name__}
+        for each in self.results[-1].results if title else ():
+            each.result = {k: v for k, v in each.result.items() if k in _COUNTS or k in logged}
+            each.exception_info = {
+                "raised_exception": bool(result["problem"]),
+                "exception_message": result["problem"] and "The terminal showed the error.",
+                "exception_traceback": None,
+            }
+        return result
 
     def judge_facts(self, title: str, gates: Sequence[FactGate]) -> list[Check]:
         facts = [(gate, fact) for gate in gates for fact in gate.facts]
@@ -129,7 +169,10 @@ class Validator:
                 for fact in failed or gate.facts
             )
             advice = f". {gate.advice}" if failed and gate.advice else ""
-            checks.append(Check(gate.column, gate.name, not failed, gate.severity, detail + advice))
+            examples = gate.examples if failed else ""
+            checks.append(
+                Check(gate.column, gate.name, not failed, gate.severity, detail + advice, examples)
+            )
         return checks
 
     def _one_by_one(self, title: str, facts: Sequence[tuple[FactGate, Fact]]) -> list[bool]:
@@ -181,9 +224,7 @@ class Validator:
 def _detail(gate: SampleGate, result: Result) -> str:
     if result["problem"]:
         return f"could not be evaluated: {result['problem']}"
-    if "unexpected_count" in (found := result["result"]):
-        return gate.form.format(f"{found['unexpected_count']:,} unexpected values")
-    return gate.form.format(found.get("observed_value", "nothing"))
+    return gate.form.format(result["result"].get("observed_value", "nothing"))
 
 
 def _plain(result: Any) -> Result:

@@ -1,19 +1,26 @@
 """The user's `checks`, resolved against the output's columns before any work is done."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ducknorm.config.check_columns import CheckColumns
 from ducknorm.config.checks import R2, Between, Expectation, Normality
 from ducknorm.config.config import Config
 from ducknorm.errors import raise_all, suggest
 from ducknorm.expectations import gx_runner
 from ducknorm.expectations.custom import ExpectColumnValuesToBeNormal
 from ducknorm.expectations.evidence import Evidence
+from ducknorm.expectations.expectation_kinds import ABOUT_THE_SCHEMA
 from ducknorm.expectations.gates import Fact, FactGate, SampleGate
+from ducknorm.expectations.row_conditions import RowCondition, read_condition
+from ducknorm.expectations.runnable import why_unrunnable
 from ducknorm.expectations.statistics import SHAPE_TESTS
 from ducknorm.transforms.names import Names
-from ducknorm.transforms.recipe import Kind, target_output
+from ducknorm.transforms.recipe import Kind
+
+_COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
+_REPORTING_ARGUMENTS = ("result_format", "catch_exceptions")  # they change no verdict
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,16 @@ class UsersExpectation:
     arguments: dict[str, Any]
     columns: list[str]
     severity: str
+    condition: RowCondition
+
+    @property
+    def is_conditional(self) -> bool:
+        return bool(self.arguments.get("row_condition"))
+
+    @property
+    def needed(self) -> list[str]:
+        """The columns that it judges, and those that its condition reads."""
+        return list(dict.fromkeys([*self.columns, *self.condition.columns]))
 
     def build(self) -> Any:
         return gx_runner.build_expectation(self.name, self.arguments)
@@ -35,6 +52,8 @@ class Configured:
     normality: list[tuple[str, Normality]] = field(default_factory=list)
     r2: list[R2] = field(default_factory=list)
     expectations: list[UsersExpectation] = field(default_factory=list)
+    normalized: frozenset[str] = frozenset()
+    """The columns whose statistics may be logged. The others only pass through."""
 
     def sample_gates(self) -> Iterator[SampleGate]:
         for column, check in self.normality:
@@ -68,60 +87,60 @@ def resolve(
 ) -> Configured:
     """Match the checks under `key` to columns, and raise every problem at once.
 
-    `kinds` has the source's columns, and `outputs` the output's name for each fitted one.
-    New rows often have no target yet, so when `lenient`, checks of an absent target are left out.
+    The arguments are those of `CheckColumns`. Checks of an absent target are left out.
     """
-    computed = list(outputs.values())
-    numeric = computed + [column for column, kind in kinds.items() if kind in ("number", "integer")]
-    target = config.settings.target or ""
-    lacks_target = lenient and target and not Names(kinds).find(target)
-    absent = [target, target_output(target)] if lacks_target else []
-    names = Names([*kinds, *computed, *absent], config.origin.locate)
-    found = Configured()
-    fitted = {output: column for column, output in outputs.items()}
-
-    def selected(
-        selectors: Sequence[str], allowed: Sequence[str], fault: str, *path: Any
-    ) -> list[str]:
-        chosen: dict[str, None] = {} if selectors else dict.fromkeys(computed)
-        for selector in selectors:
-            matches = names.select(selector, *path)
-            if matches and not set(matches) & {*allowed, *absent}:
-                names.complain(path, f"{selector!r} {fault}.")
-            chosen |= dict.fromkeys(match for match in matches if match in allowed)
-        return list(chosen)
-
-    for i, entry in enumerate(getattr(config.settings, key)):
-        if between := entry.between:
-            fault = "is not numeric. Use expect_column_values_to_be_between for it"
-            columns = selected(between.columns, numeric, fault, key, i, "between")
-            found.between += [(column, between) for column in columns]
-        if normality := entry.normality:
-            fault = "is not normalized. Use expect_column_values_to_be_normal for it"
-            columns = selected(normality.columns, computed, fault, key, i, "normality")
-            found.normality += [(fitted[column], normality) for column in columns]
-        found.r2 += [entry.r2] if entry.r2 else []
-        if entry.expectation and (built := _expectation(entry.expectation, names, (key, i))):
-            found.expectations += [] if set(built.columns) & set(absent) else [built]
-    raise_all(names.problems)
-    return found
+    matched = CheckColumns(config, kinds, outputs, lenient, key)
+    expectations = []
+    for i, entry in enumerate(matched.entries):
+        built = entry.expectation and _expectation(entry.expectation, matched.names, (key, i))
+        if built and matched.absent.isdisjoint(built.needed):
+            expectations.append(built)
+    raise_all(matched.names.problems)
+    r2 = [entry.r2 for entry in matched.entries if entry.r2]
+    normalized = frozenset(matched.normalized)
+    return Configured(matched.between, matched.normality, r2, expectations, normalized)
 
 
 def _expectation(
     check: Expectation, names: Names, path: tuple[Any, ...]
 ) -> UsersExpectation | None:
+    """Return the expectation with its columns' real names, or complain of it to `names`."""
     if check.name not in (known := gx_runner.expectation_names()):
         names.complain(path, f"unknown expectation {check.name!r}. {suggest(check.name, known)}")
         return None
-    arguments, columns = dict(check.arguments), list[str]()
-    about_the_schema = check.name.startswith(("expect_column_to_exist", "expect_table_"))
-    for key in () if about_the_schema else ("column", "column_A", "column_B", "column_list"):
+    arguments = {k: v for k, v in check.arguments.items() if k not in _REPORTING_ARGUMENTS}
+    columns = list[str]()
+    for key in () if check.name in ABOUT_THE_SCHEMA else _COLUMN_ARGUMENTS:
         if (value := arguments.get(key)) is not None:
             written = value if isinstance(value, list) else [value]
             matched = [names.one(str(each), *path) or "" for each in written]
             arguments[key] = matched if isinstance(value, list) else matched[0]
             columns += matched
-    if all(columns):
-        for problem in gx_runner.argument_problems(check.name, arguments):
+    if not all(columns):
+        return None
+    if problems := list(gx_runner.argument_problems(check.name, arguments)):
+        for problem in problems:
             names.complain(path, problem)
-    return UsersExpectation(check.name, arguments, columns, check.severity)
+        return None
+    if why := why_unrunnable(check.name, arguments, columns):
+        names.complain(
+            path,
+            f"Great Expectations cannot run {check.name} on a pandas frame ({why}). Correct its "
+            "options, or use an expectation that needs no SQL, such as one with a regex for LIKE.",
+        )
+    condition = _condition(gx_runner.row_condition(check.name, arguments), names, path)
+    return UsersExpectation(check.name, arguments, columns, check.severity, condition)
+
+
+def _condition(written: dict[str, Any] | None, names: Names, path: tuple[Any, ...]) -> RowCondition:
+    try:
+        condition = read_condition(written, names.names)
+    except SyntaxError as error:
+        example = "age > 18 and `home town` == 'Oslo'"
+        names.complain(path, f"row_condition: {error.msg}. Write a pandas query, as in {example}.")
+        return RowCondition()
+    for column in condition.columns:
+        if column not in names.names:
+            hint = suggest(column, names.names)
+            names.complain(path, f"row_condition: there is no column {column!r}. {hint}")
+    return condition

@@ -1,151 +1,203 @@
-"""The user's checks on the staged table. They judge every row, never a sample."""
+"""The user's checks on a table. Each gets the verdict that GX would give on all rows at once.
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+Values from the table go into a check's `examples`, and never into its detail or GX's record.
+"""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
+import duckdb
 import pandas as pd
-import pyarrow as pa
 
-from ducknorm.expectations.gates import Fact, FactGate, SampleGate
-from ducknorm.expectations.gx_runner import Validator, is_builtin_map
+from ducknorm.config.checks import Between
+from ducknorm.expectations import expectation_kinds as kinds
+from ducknorm.expectations.gates import Fact, FactGate
+from ducknorm.expectations.gx_runner import Result, Validator
+from ducknorm.expectations.table_frames import TableFrames, with_nan_for_null
 from ducknorm.expectations.user_checks import Configured, UsersExpectation
 from ducknorm.result import Check
 from ducknorm.transforms.sql.quoting import name
 from ducknorm.warehouse.catalog import column_types
 from ducknorm.warehouse.connection import Connection
 
-MOST_LOADED_VALUES = 50_000_000  # 400 MB of doubles; more would risk running out of memory
-_BATCH_ROWS = 1 << 19  # fewer would save memory, and pay GX's cost for each call more often
-
-_UNIQUE = ("expect_column_values_to_be_unique", "expect_compound_columns_to_be_unique")
-_NEED_OTHER_ROWS = (
-    *_UNIQUE,
-    "expect_column_values_to_be_increasing",
-    "expect_column_values_to_be_decreasing",
-    "expect_column_value_z_scores_to_be_less_than",
-)
-_UNIQUE_SQL_ARGUMENTS = {"column", "column_list", "mostly"}  # with any other, GX must judge
+# GX copies what it is given several times, so more would risk running out of memory.
+MOST_LOADED_VALUES = 50_000_000
+MOST_LOADED_TEXT_BYTES = 250_000_000
+_MOST_EXAMPLES = 5
+_UNCONVERTIBLE = (duckdb.DataError, duckdb.NotImplementedException, ValueError, OverflowError)
+_RAISED = "Great Expectations raised an error, which the terminal shows"
 
 
 def judge_all_rows(
     connection: Connection, relation: str, rows: int, configured: Configured, pipeline: str
 ) -> tuple[list[Check], dict[str, Any]]:
     """Return the verdict of each check on `relation`, and the record of GX's suites and results."""
+    frames = TableFrames(connection, relation, column_types(connection, relation))
     with Validator(pipeline) as validator:
-        names = list(column_types(connection, relation))
-        table = _CheckedTable(connection, relation, names, rows, validator)
-        gates, checks = list(table.between(configured)), []
-        for check in configured.expectations:
-            if check.name in _UNIQUE and check.arguments.keys() <= _UNIQUE_SQL_ARGUMENTS:
-                gates.append(table.unique(check))
-            elif is_builtin_map(check.name) and check.name not in _NEED_OTHER_ROWS:
-                gates.append(table.row_wise(check))
-            else:
-                checks.append(table.loaded(check))
-        return validator.judge_facts("configured checks", gates) + checks, validator.record()
+        table = _CheckedTable(frames, rows, configured.normalized, validator)
+        outcomes = [*table.between(configured.between), *map(table.judge, configured.expectations)]
+        gates = [each for each in outcomes if isinstance(each, FactGate)]
+        judged = iter(validator.judge_facts("configured checks", gates))
+        checks = [next(judged) if isinstance(each, FactGate) else each for each in outcomes]
+        return checks, validator.record()
 
 
 def _column(check: UsersExpectation) -> str | None:
     return ", ".join(check.columns) or check.arguments.get("column")
 
 
-def _gate(check: UsersExpectation, unexpected: int | None, judged: int, advice: str) -> FactGate:
-    mostly = float(check.arguments.get("mostly", 1))
-    allowed = int(judged - judged * mostly + 1e-9)
-    fact = Fact("the count of unexpected values", unexpected, high=allowed)
-    return FactGate(_column(check), check.name, [fact], check.severity, advice)
+def _gate(check: UsersExpectation, unexpected: int, judged: int, examples: list[Any]) -> FactGate:
+    """Apply `mostly` to the totals, in GX's own arithmetic."""
+    mostly = check.build().mostly
+    too_many = bisect_left(range(judged + 1), True, 1, key=lambda n: (judged - n) / judged < mostly)
+    fact = Fact("the count of unexpected values", unexpected, high=too_many - 1)
+    return FactGate(_column(check), check.name, [fact], check.severity, examples=_shown(examples))
 
 
-def _not_evaluated(check: UsersExpectation, why: str) -> Check:
+def _shown(values: list[Any]) -> str:
+    shown = ", ".join(f"{value!s:.100}" for value in values[:_MOST_EXAMPLES])
+    return f"For example: {shown}." if values else ""
+
+
+def _not_evaluated(check: UsersExpectation, why: str, error: str = "") -> Check:
     detail = f"could not be evaluated: {why}"
-    return Check(_column(check), check.name, False, check.severity, detail)
+    return Check(_column(check), check.name, False, check.severity, detail, error[:500])
+
+
+def _bounds(check: Between, low: float | None, high: float | None) -> list[Fact]:
+    facts = [Fact("the minimum", low, low=check.min)] if check.min is not None else []
+    return facts + ([Fact("the maximum", high, high=check.max)] if check.max is not None else [])
 
 
 @dataclass(frozen=True)
 class _CheckedTable:
-    connection: Connection
-    relation: str
-    names: list[str]
+    frames: TableFrames
     rows: int
+    normalized: Collection[str]
     validator: Validator
 
-    def between(self, configured: Configured) -> Iterator[FactGate]:
+    def between(self, checks: list[tuple[str, Between]]) -> Iterator[FactGate]:
         """Measure the ends of every bounded column, in one scan."""
-        if not configured.between:
+        if not checks:
             return
-        columns = [name(column) for column, _ in configured.between]
-        values = [f"nullif({column}::DOUBLE, 'nan'::DOUBLE)" for column in columns]
-        ends = self._select([f"[min({value}), max({value})]" for value in values]).fetchall()[0]
-        for (column, check), (low, high) in zip(configured.between, ends, strict=True):
-            facts = [Fact("the minimum", low, low=check.min)] if check.min is not None else []
-            facts += [Fact("the maximum", high, high=check.max)] if check.max is not None else []
-            yield FactGate(column, "between", facts, check.severity)
+        values = [f"nullif({name(column)}::DOUBLE, 'nan'::DOUBLE)" for column, _ in checks]
+        ends = self.frames.aggregate([f"[min({value}), max({value})]" for value in values])
+        for (column, check), value, (low, high) in zip(checks, values, ends, strict=True):
+            gate = FactGate(column, "between", _bounds(check, low, high), check.severity)
+            is_public = column in self.normalized or low is None
+            yield gate if is_public else self._as_count(gate, value)
 
-    def unique(self, check: UsersExpectation) -> FactGate:
+    def _as_count(self, gate: FactGate, value: str) -> FactGate:
+        """Count the values out of bounds, since a passed-through column's ends are raw values."""
+        tests = [f"{value} < '{fact.low!r}'" for fact in gate.facts if fact.low is not None]
+        tests += [f"{value} > '{fact.high!r}'" for fact in gate.facts if fact.high is not None]
+        (outside,) = self.frames.aggregate([f"count_if({' OR '.join(tests)})"])
+        fact = Fact("the count of values out of bounds", outside, high=0)
+        return replace(gate, facts=[fact], examples="; ".join(map(str, gate.facts)))
+
+    def judge(self, check: UsersExpectation) -> FactGate | Check:
+        """Return a check's verdict, or the count that decides it."""
+        if check.name not in kinds.ABOUT_NULLS and self._lacks_values(check.columns):
+            return _not_evaluated(check, "it has no values")
+        check = replace(check, arguments=self.frames.comparable(check.arguments, check.columns))
+        try:
+            if check.name in kinds.UNIQUE and not check.is_conditional:
+                return self._unique(check)
+            return self._in_batches(check) if self._is_row_wise(check) else self._at_once(check)
+        except _UNCONVERTIBLE as error:
+            return _not_evaluated(check, "pandas cannot hold one of its values", str(error))
+
+    def _lacks_values(self, columns: list[str]) -> bool:
+        """Whether these are normalized columns that came out empty, which GX would let pass."""
+        if not columns or any(column not in self.normalized for column in columns):
+            return False
+        return not any(self.frames.aggregate([f"count({self.frames.value(c)})" for c in columns]))
+
+    def _is_row_wise(self, check: UsersExpectation) -> bool:
+        # pandas prints a time in a form that depends on the rest of its column.
+        prints_times = check.name in kinds.ABOUT_TEXT and self.frames.is_time(check.columns[0])
+        return check.name in kinds.ROW_WISE and check.condition.row_wise and not prints_times
+
+    def _unique(self, check: UsersExpectation) -> FactGate:
         """Count repeated keys in DuckDB."""
-        keys = ", ".join(map(name, check.columns))
-        present = " OR ".join(f"{name(column)} IS NOT NULL" for column in check.columns)
-        rows = f"FROM {self.relation} WHERE {present}"
-        counts = f"SELECT count(*) AS __n, concat_ws(', ', {keys}) AS __key {rows} GROUP BY {keys}"
-        repeats = f"SELECT coalesce(sum(__n), 0), min(__key) FROM ({counts} HAVING __n > 1)"
-        repeated, example = self.connection.execute(repeats).fetchall()[0]
-        (judged,) = self.connection.execute(f"SELECT count(*) {rows}").fetchall()[0]
-        if not judged:
-            return _gate(check, None, 0, "It has no values.")
-        return _gate(check, repeated, judged, f"One is {example}.")
+        execute, relation = self.frames.connection.execute, self.frames.relation
+        keys = [self.frames.key(column) for column in check.columns]
+        present = [f"{key} IS NOT NULL" for key in keys]
+        judged_if = {
+            "all_values_are_missing": " OR ".join(present),
+            "any_value_is_missing": " AND ".join(present),
+            "never": "true",
+        }[getattr(check.build(), "ignore_row_if", "all_values_are_missing")]
+        listed = ", ".join(keys)
+        groups = f"SELECT count(*), hash({listed}) FROM {relation} WHERE {judged_if}"
+        totals = "sum(n), sum(n) FILTER (n > 1), min(digest) FILTER (n > 1)"
+        query = f"SELECT {totals} FROM ({groups} GROUP BY {listed}) AS groups(n, digest)"
+        judged, repeated, digest = execute(query).fetchall()[0]
+        examples = []
+        if repeated:
+            shown = f"concat_ws(', ', {', '.join(map(name, check.columns))})"
+            query = f"SELECT {shown} FROM {relation} WHERE hash({listed}) = {digest} LIMIT 1"
+            examples = [key for (key,) in execute(query).fetchall()]
+        return _gate(check, repeated or 0, judged or 0, examples)
 
-    def row_wise(self, check: UsersExpectation) -> FactGate:
+    def _in_batches(self, check: UsersExpectation) -> FactGate | Check:
         """Count unexpected values with GX, one batch at a time."""
         unexpected, judged, examples = 0, 0, list[Any]()
-        for record in self._select(map(name, self._needed(check))).to_arrow_reader(_BATCH_ROWS):
-            (outcome,) = self.validator.run(None, _frame(record), [check.build()])
+        for frame in self.frames.batches(check.needed):
+            outcome = self._run(check, frame, None)
             if outcome["problem"]:
-                return _gate(check, None, 0, outcome["problem"])
-            counts = outcome["result"]  # a check of a column's type gives no counts
-            judged += counts.get("element_count", len(record)) - (counts.get("missing_count") or 0)
-            unexpected += counts.get("unexpected_count", 0 if outcome["success"] else len(record))
-            examples = (examples + counts.get("partial_unexpected_list", []))[:5]
-        if not judged:
-            return _gate(check, None, 0, "It has no values to judge.")
-        advice = f"For example: {', '.join(map(str, examples))}." if examples else ""
-        return _gate(check, unexpected, judged, advice)
+                return _not_evaluated(check, _RAISED, outcome["problem"])
+            counts = outcome["result"]
+            judged += counts["element_count"] - (counts.get("missing_count") or 0)
+            unexpected += counts["unexpected_count"]
+            examples = (examples + counts.get("partial_unexpected_list", []))[:_MOST_EXAMPLES]
+        return _gate(check, unexpected, judged, examples)
 
-    def loaded(self, check: UsersExpectation) -> Check:
-        """Judge with GX, on whole columns in memory."""
-        columns = self._needed(check)
-        if (values := self.rows * len(columns)) > MOST_LOADED_VALUES:
-            why = f"it needs {values:,} values in memory, and the limit is {MOST_LOADED_VALUES:,}."
-            return _not_evaluated(check, f"{why} Use between, or a row-wise expectation.")
-        if columns:
-            frame = _frame(self._select(map(name, columns)).to_arrow_table())
-        elif "row_count" in check.name:
+    def _at_once(self, check: UsersExpectation) -> Check:
+        """Judge with GX, on one frame."""
+        if check.name in kinds.ABOUT_TYPES and not check.is_conditional:
+            frame = self.frames.specimen(check.columns[0])
+        elif check.needed:
+            if excess := self._excess(check.needed):
+                return _not_evaluated(check, f"{excess}. Use between, or a row-wise expectation.")
+            frame = self.frames.whole(check.needed)
+        elif check.name in kinds.ABOUT_ROW_COUNTS:
             frame = pd.DataFrame(index=pd.RangeIndex(self.rows))
         else:
-            frame = _frame(self._select(["*"]).limit(0).to_arrow_table())
-        is_empty = check.columns and frame[check.columns].isna().all(axis=None)
-        if is_empty and "null" not in check.name:
-            return _not_evaluated(check, "it has no values")
-        form = "observed {!s:.200}"
-        gate = SampleGate(_column(check), check.name, check.build(), form, check.severity)
-        return self.validator.judge(check.name, frame, [gate])[0]
+            frame = self.frames.empty(list(self.frames.types))
+        outcome = self._run(check, frame, check.name)
+        if outcome["problem"]:
+            return _not_evaluated(check, _RAISED, outcome["problem"])
+        found, passed = outcome["result"], outcome["success"]
+        observed = f"observed {found.get('observed_value', 'nothing')!s:.200}"
+        if found.get("unexpected_count") is not None and check.name not in kinds.ABOUT_TYPES:
+            detail = f"observed {found['unexpected_count']:,} unexpected values"
+            examples = _shown(found.get("partial_unexpected_list") or [])
+        elif self._may_log_observed(check):
+            detail, examples = observed, ""
+        else:
+            detail, examples = "as expected" if passed else "not as expected", observed
+        examples = "" if passed else examples
+        return Check(_column(check), check.name, passed, check.severity, detail, examples)
 
-    def _needed(self, check: UsersExpectation) -> list[str]:
-        """The check's columns, and those that its row condition may mention."""
-        condition = str(check.arguments.get("row_condition", ""))
-        mentioned = [column for column in self.names if column in condition]
-        return list(dict.fromkeys(check.columns + mentioned))
+    def _excess(self, columns: list[str]) -> str | None:
+        """Say why these columns are too large to load, if they are."""
+        if (values := self.rows * len(columns)) > MOST_LOADED_VALUES:
+            return f"it needs {values:,} values in memory, and the limit is {MOST_LOADED_VALUES:,}"
+        if (size := self.frames.wide_bytes(columns)) > MOST_LOADED_TEXT_BYTES:
+            limit = MOST_LOADED_TEXT_BYTES
+            return f"it needs {size:,} bytes of text in memory, and the limit is {limit:,}"
+        return None
 
-    def _select(self, expressions: Iterable[str]) -> Any:
-        return self.connection.sql(f"SELECT {', '.join(expressions)} FROM {self.relation}")
+    def _may_log_observed(self, check: UsersExpectation) -> bool:
+        if check.name in kinds.OBSERVING_NO_VALUE:
+            return True
+        is_normalized = bool(check.columns) and all(c in self.normalized for c in check.columns)
+        return is_normalized and check.name not in kinds.OBSERVING_SETS
 
-
-def _frame(data: pa.Table | pa.RecordBatch) -> pd.DataFrame:
-    """Convert to pandas, keeping integers beside a NULL exact instead of rounding to floats."""
-    frame = data.to_pandas()
-    for position, column in enumerate(data.columns):
-        if pa.types.is_integer(column.type) and column.null_count:
-            nullable = str(column.type).replace("uint", "UInt").replace("int", "Int")
-            dtypes = {column.type: pd.api.types.pandas_dtype(nullable)}
-            frame.isetitem(position, column.to_pandas(types_mapper=dtypes.get))
-    return frame
+    def _run(self, check: UsersExpectation, frame: pd.DataFrame, title: str | None) -> Result:
+        judged = with_nan_for_null(frame, check.columns) if len(check.columns) > 1 else frame
+        logged = ("observed_value",) if self._may_log_observed(check) else ()
+        return self.validator.run_privately(title, judged, check.build(), logged)

@@ -163,10 +163,22 @@ def fit_batch(recipe: Recipe, batch: Batch, grouping: Grouping | None = None) ->
     return Fitter(recipe, grouping).finish(lambda summarize: summarize(batch))
 
 
-def fit_warnings(fit: TableFit) -> list[str]:
-    """Return warnings about empty or constant columns, and about constant or tiny groups."""
+def small_groups(fit: TableFit) -> list[str]:
+    """Return the names of the groups that have too few values in a column for their own fit."""
+    codes: set[int] = set()
+    for block in fit.blocks:
+        if block.grouped is not None:
+            own = block.own[:-1].reshape(len(block.columns), -1)
+            codes.update(np.flatnonzero((~own[block.overall.count > 0]).any(axis=0)).tolist())
+    return [fit.grouping.label(code) for code in sorted(codes)] if fit.grouping else []
+
+
+def fit_warnings(fit: TableFit, name_groups: bool = False) -> list[str]:
+    """Return warnings about empty or constant columns, and about constant or small groups.
+
+    A small group's name may be a person's, so `name_groups` is for warnings that are not logged.
+    """
     empty, constant, flat = list[str](), list[str](), list[str]()
-    tiny: set[int] = set()
     for block in fit.blocks:
         overall = block.overall
         varies = overall.low < overall.high
@@ -174,7 +186,6 @@ def fit_warnings(fit: TableFit) -> list[str]:
             (constant if overall.count[i] else empty).append(block.columns[i])
         if block.grouped is not None:
             own = block.own[:-1].reshape(len(block.columns), -1)
-            tiny.update(np.flatnonzero((~own[overall.count > 0]).any(axis=0)).tolist())
             level = own & (block.grouped.low == block.grouped.high).reshape(own.shape)
             flat += [block.columns[i] for i in np.flatnonzero(level.any(axis=1) & varies)]
     warnings = []
@@ -185,10 +196,10 @@ def fit_warnings(fit: TableFit) -> list[str]:
     if flat:
         cause = "constant within a group"
         warnings.append(f"{listed(flat)}: {cause}, where the output is constant too.")
-    if tiny and fit.grouping:
-        labels = [fit.grouping.label(code) for code in sorted(tiny)]
+    if small := small_groups(fit):
+        names = f": {listed(small)}" if name_groups else ""
         warnings.append(
-            f"The overall fit is used for {counted(len(tiny), 'group')} with fewer than "
-            f"{MIN_GROUP_VALUES} values in a column: {listed(labels)}."
+            f"The overall fit is used for {counted(len(small), 'group')} with fewer than "
+            f"{MIN_GROUP_VALUES} values in a column{names}."
         )
     return warnings

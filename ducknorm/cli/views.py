@@ -64,8 +64,11 @@ def _show_findings(terminal: Terminal, summary: ResultJson) -> None:
     for check in failed[:_MOST_ROWS]:
         label = "  failed" if check.blocks else "  warning"
         terminal.show(_labelled(label, str(check), check.blocks))
+        if check.examples:
+            terminal.show(Text(f"    {check.examples}"))
     warnings = [_labelled("warning", text) for text in summary["warnings"]]
-    terminal.show(*_more(len(failed), "checks"), *warnings, *summary["notes"], "")
+    examples = map(Text, summary["examples"])
+    terminal.show(*_more(len(failed), "checks"), *warnings, *examples, *summary["notes"], "")
 
 
 def show_rollback(terminal: Terminal, result: dict[str, Any]) -> None:

@@ -5,8 +5,10 @@ from typing import Any
 from ducknorm.config.config import Config
 from ducknorm.steps.open_source import given_fit
 from ducknorm.steps.profile_rows import Profile, SampledSource, profile_read_only
+from ducknorm.steps.resolve_checks import normalized_sources, refuse_mistakes
 from ducknorm.transforms.fit_table import fit_table
 from ducknorm.transforms.fitter import fit_warnings
+from ducknorm.transforms.names import Names
 from ducknorm.transforms.recipe import NUMERIC, is_identifier
 
 
@@ -14,6 +16,7 @@ def plan(config: Config) -> dict[str, Any]:
     profile = profile_read_only(config)
     snapshot = profile.source.snapshot
     is_given = bool(config.settings.fit)
+    _refuse_bad_checks(profile)
     fit = given_fit(config) if is_given else fit_table(profile.recipe, SampledSource(profile)).fit
     columns = {}
     for column in dict.fromkeys([*snapshot.types, *fit.columns]):
@@ -27,15 +30,27 @@ def plan(config: Config) -> dict[str, Any]:
         columns[column] = {"type": kind, "method": method, "reason": reason}
     # A sample makes sparse columns look constant.
     saw_every_row = profile.samples.learned.rows == profile.survey.drawn.learned.seen
+    of_fit = fit_warnings(fit, name_groups=True) if saw_every_row else []
     found = {
         "name": config.name,
         "rows": snapshot.rows,
         "source": snapshot.label,
         "output": config.output.table or str(config.resolve(config.output.file or "")),
         "columns": columns,
-        "warnings": profile.warnings + (fit_warnings(fit) if saw_every_row else []),
+        "warnings": profile.warnings + of_fit,
     }
     return config.variables.hide_in(found)
+
+
+def _refuse_bad_checks(profile: Profile) -> None:
+    config, kinds = profile.source.config, profile.source.snapshot.kinds
+    sources, outputs = normalized_sources(profile.columns), profile.columns.computed
+    if config.settings.fit:
+        fit, present = given_fit(config), Names(kinds)
+        outputs = {column: present.find(column) or column for column in fit.columns}
+        sources = {c: c for column in fit.columns if (c := present.find(fit.source_of(column)))}
+    refuse_mistakes(config, kinds, sources, False, "source_checks")
+    refuse_mistakes(config, kinds, outputs, False, "checks")
 
 
 def _why_kept(profile: Profile, column: str) -> str:

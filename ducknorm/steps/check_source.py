@@ -10,6 +10,7 @@ from ducknorm.expectations.whole_table import judge_all_rows
 from ducknorm.request import Request
 from ducknorm.steps.guarded import Guarded
 from ducknorm.steps.profile_rows import Profile
+from ducknorm.steps.resolve_checks import normalized_sources
 from ducknorm.transforms.sql.quoting import name
 
 
@@ -18,7 +19,7 @@ def check_source(request: Request, profile: Profile) -> Guarded:
     config, columns, snapshot = request.config, profile.columns, profile.source.snapshot
     if not config.settings.source_checks or request.inverse:
         return Guarded()
-    normalized = {c: c for c, row in columns.guarded.items() if row in columns.positions}
+    normalized = normalized_sources(columns)
     asked = resolve(config, snapshot.kinds, normalized, request.command == "apply", "source_checks")
     sample = profile.survey.drawn.learned.batch.values
     frame = pd.DataFrame({column: sample[columns.guarded[column]] for column in normalized})

@@ -2,7 +2,7 @@
 
 from ducknorm.report.markdown import markdown
 from ducknorm.report.page import page
-from ducknorm.result import ResultJson
+from ducknorm.result import ResultJson, without_examples
 from ducknorm.steps.open_workspace import Workspace
 from ducknorm.steps.validate import Verdict
 from ducknorm.tracking.contents import result_file
@@ -18,7 +18,7 @@ def close_record(
     if result["status"] == "published" and workspace.request.command == "run":
         version = store.make_current(store.client.get_run(recorder.id))
         result = result | {"model_uri": store.uri_of(version)}
-    report = page(result, verdict.evidence)
+    report = page(without_examples(result), verdict.evidence)
     if not (path := recorder.local_path(REPORT_FILE)):
         path = config.state.make("reports") / f"{config.name}.html"
         path.write_text(report, encoding="utf-8")

@@ -2,10 +2,12 @@
 
 from dataclasses import asdict
 
+from ducknorm.errors import listed
 from ducknorm.result import Result, ResultJson, Status
 from ducknorm.steps.open_source import Source
 from ducknorm.steps.open_workspace import Workspace
 from ducknorm.steps.validate import Verdict
+from ducknorm.transforms.fitter import small_groups
 
 
 def make_result(
@@ -18,7 +20,9 @@ def make_result(
 ) -> ResultJson:
     """Return the result, with secrets hidden. A run that may publish has the status `checked`."""
     status: Status = "trial" if workspace.request.trial else "checked"
-    scores = verdict.evidence and verdict.evidence.scores
+    evidence = verdict.evidence
+    scores = evidence and evidence.scores
+    small = small_groups(evidence.fit) if evidence and evidence.learned_rows else []
     result = Result(
         status=status if verdict.passed else "rejected",
         name=workspace.config.name,
@@ -32,6 +36,7 @@ def make_result(
         warnings=warnings,
         notes=notes,
         r2=scores.to_json() if scores else None,
+        examples=[f"Small groups: {listed(small)}."] if small else [],
     )
     addresses = {key: getattr(result, key) for key in ("name", "run_id", "tracking_uri")}
     return workspace.config.variables.hide_in(asdict(result)) | addresses

@@ -6,7 +6,7 @@ from typing import Any
 from ducknorm.config import yaml_text
 from ducknorm.config.config import Config
 from ducknorm.expectations.gx_runner import data_docs
-from ducknorm.result import ResultJson, failed_checks
+from ducknorm.result import ResultJson, failed_checks, without_examples
 from ducknorm.tracking.recorder import Recorder, key_names
 from ducknorm.tracking.store import SUMMARY_FILE
 from ducknorm.transforms.evaluation.scores import Scores
@@ -90,4 +90,4 @@ def pinned_yaml(config: Config, fit: TableFit) -> str:
 
 
 def result_file(result: ResultJson) -> dict[str, str]:
-    return {SUMMARY_FILE: json.dumps(result, ensure_ascii=False)}
+    return {SUMMARY_FILE: json.dumps(without_examples(result), ensure_ascii=False)}

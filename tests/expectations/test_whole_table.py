@@ -7,7 +7,7 @@ import pytest
 
 from ducknorm import InputError
 from ducknorm.config.load import load_text
-from ducknorm.expectations import user_checks, whole_table
+from ducknorm.expectations import table_frames, user_checks, whole_table
 from ducknorm.warehouse.catalog import column_types, kind_of
 from tests.project import houses
 
@@ -24,7 +24,7 @@ def judge(frame, checks):
 
 
 def test_one_bad_row_among_many_fails_each_kind_of_expectation(monkeypatch):
-    monkeypatch.setattr(whole_table, "_BATCH_ROWS", 20_000)
+    monkeypatch.setattr(table_frames, "_BATCH_ROWS", 20_000)
     frame = houses(60_000).assign(area=lambda rows: rows.area + rows.age)
     frame.loc[59_990, ["id", "region"]] = 0, "west"
     in_set = {"column": "REGION", "value_set": ["north", "south", "east"]}
