@@ -152,7 +152,7 @@ class Validator:
             each.exception_info = {
                 "raised_exception": bool(result["problem"]),
                 "exception_message": result["problem"] and "The terminal showed the error.",
-                "exception_traceback": None,
+                "exception_traceback": "",
             }
         return result
 

@@ -25,7 +25,7 @@ _VALUE_ARGUMENTS = ("min_value", "max_value", "value_set")
 
 @dataclass(frozen=True)
 class TableFrames:
-    """Types are those of DuckDB's `.df()`, but UUIDs and ENUMs are text, and zones are UTC."""
+    """Types are those of DuckDB's `.df()`, but UUID, ENUM and TIMETZ are text, and zones are UTC."""
 
     connection: Connection
     relation: str
@@ -123,6 +123,8 @@ class TableFrames:
         if kind.startswith("DECIMAL") and kind_of(kind) in NUMERIC:
             # By way of text, a wide DECIMAL gives the very float that the YAML's digits give.
             return f"{name(column)}::VARCHAR::DOUBLE"
+        if kind in ("UHUGEINT", "BIGNUM"):  # `.df()` has no type for these
+            return f"{name(column)}::DOUBLE"
         return f"{name(column)}::VARCHAR" if _is_text(kind) else name(column)
 
     def _typed(self, frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
@@ -140,7 +142,7 @@ class TableFrames:
 
 
 def _is_text(kind: str) -> bool:
-    return kind == "UUID" or kind_of(kind) == "text"
+    return kind in ("UUID", "TIME WITH TIME ZONE") or kind_of(kind) == "text"
 
 
 def _is_wide(kind: str) -> bool:

@@ -73,7 +73,7 @@ def test_values_that_pass_through_reach_the_terminal_and_no_record(project, key)
         {"between": {"columns": "phone", "max": 1}},
     ]
     result = project.configure(keep=["phone"], data_docs=True, **{key: checks}).cli("run")
-    assert result.exit_code == 1
+    assert result.exit_code == 1, result.stderr
     secrets = MARKER, str(NUMBER), f"{NUMBER:,}"
     lines = result.stdout.splitlines()
     assert sum(any(secret in line for secret in secrets) for line in lines) >= len(checks) - 1
