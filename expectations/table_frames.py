@@ -25,7 +25,7 @@ _VALUE_ARGUMENTS = ("min_value", "max_value", "value_set")
 
 @dataclass(frozen=True)
 class TableFrames:
-    """Types are those of DuckDB's `.df()`, but UUID, ENUM and TIMETZ are text, and zones are UTC."""
+    """Types are those of DuckDB's `.df()`, with UTC for time zones and text for labels."""
 
     connection: Connection
     relation: str
