@@ -232,7 +232,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
             warn(numeric_text_warning([c for c in texts if holds_numbers(frame.column(c))]))
         if recipe.has_planners:
             warn(source.samples().warnings)
-        warn(fit_warnings(self.fit_))
+        warn(fit_warnings(self.fit_, name_groups=True))
         return frame, source
 
     def _options(self) -> FitOptions:

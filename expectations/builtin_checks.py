@@ -95,7 +95,8 @@ def _unseen_row_gates(evidence: Evidence, sample: Floats) -> Iterator[FactGate]:
     limit = cache(outside_limit)
     for i, column in enumerate(evidence.columns):
         block, series = fit.places[column]
-        reference = None if evidence.drift_judged else fit.reference.get(column)
+        is_calendar = calendar_range(column, block.overall.low[series], block.overall.high[series])
+        reference = None if evidence.drift_judged or is_calendar else fit.reference.get(column)
         if reference is not None and (drift := measure_drift(reference, sample[i], count)):
             fact = Fact("the distance from the fitted rows", drift.distance, high=drift.limit)
             advice = "Refit if the change is here to stay."
@@ -108,8 +109,7 @@ def _unseen_row_gates(evidence: Evidence, sample: Floats) -> Iterator[FactGate]:
             if outside > allowed:
                 allowed = limit(_rows_per_group(block, series), rows, count)
             blocks = evidence.gate_range and block.spec.promise.bounds and column not in fit.choices
-            ends = block.overall.low[series], block.overall.high[series]
-            if not blocks and calendar_range(column, *ends):
+            if not blocks and is_calendar:
                 continue
             advice = "Refit, or set out_of_range to extend, clip or missing."
             if not blocks:
