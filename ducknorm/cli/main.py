@@ -19,6 +19,7 @@ app = typer.Typer(
     epilog="Exit codes: 0 done, 1 checks failed, 2 bad config or input, 3 anything else.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # its panels show every flag as taking a <bool>
     pretty_exceptions_enable=False,
 )
 
@@ -54,13 +55,17 @@ def init(
     table: options.Table = None,
     target: options.Target = None,
     output: options.Destination = None,
+    source_options: options.SourceOptions = None,
+    keep: options.Kept = None,
     debug: Debug = False,
 ) -> None:
     """Write a commented, working YAML from the data."""
     with Terminal(False, debug) as terminal:
         from ducknorm.commands.init import init
 
-        views.show_starter(terminal, init(data, table, target, output))
+        views.show_starter(
+            terminal, init(data, table, target, output, source_options or (), keep or ())
+        )
 
 
 @app.command()
@@ -110,7 +115,9 @@ def run(
 def apply(
     config: ConfigPath,
     output: Annotated[str, typer.Option(help="A table, or a Parquet file.")],
-    source: Annotated[str | None, typer.Option(help="A table, a file, or {query: ...}.")] = None,
+    source: Annotated[
+        str | None, typer.Option(help="A table, a file or folder, or {query: ...}.")
+    ] = None,
     version: options.Version = None,
     inverse: options.Inverse = False,
     accept: options.Accept = False,

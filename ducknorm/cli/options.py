@@ -24,7 +24,17 @@ Assignments = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Override a setting, such as evaluate.model=knn."),
 ]
 DemoFolder = Annotated[Path, Argument(metavar="DIR", help="Where to build it.")]
-Data = Annotated[Path, Argument(metavar="DB_OR_FILE", help="DuckDB, CSV, Parquet or JSON Lines.")]
+Data = Annotated[
+    Path,
+    Argument(metavar="DATA", help="DuckDB; or CSV, Parquet or JSON Lines: a file, folder or glob."),
+]
+SourceOptions = Annotated[
+    list[str] | None,
+    Option("--option", metavar="KEY=VALUE", help="A file's option, such as header=false."),
+]
+Kept = Annotated[
+    list[str] | None, Option("--keep", metavar="COLUMN", help="Pass it through. Repeatable.")
+]
 Table = Annotated[str | None, Option(help="The default is the one with the most numbers.")]
 Target = Annotated[str | None, Option(help="The column that a model would predict.")]
 Destination = Annotated[Path | None, Option("--output", "-o", help="The YAML file to write.")]

@@ -9,21 +9,17 @@ from ducknorm.config.config import Config
 from ducknorm.config.load import load
 from ducknorm.errors import InputError
 from ducknorm.request import Request
-from ducknorm.steps.open_source import require_files
-from ducknorm.warehouse.files import is_data_file
+from ducknorm.steps.open_source import require_files, source_spec
+from ducknorm.warehouse.files import is_data_file, is_glob, matching
 
 
 def apply_request(
     path: Path, source: str | None, output: str, version: int | None, inverse: bool, accept: bool
 ) -> Request:
     own = load(path)
-    own_source = own.settings.source
     places = {"output": _place(output)}
     if source:
-        places["source"] = _place(source)
-        same_kind = Path(source).suffix.lower() == Path(own_source.file or "").suffix.lower()
-        if "file" in places["source"] and own_source.options and same_kind:
-            places["source"].setdefault("options", own_source.options)
+        places["source"] = _source(source, own)
     elif inverse:
         places["source"] = own.output.model_dump(exclude_none=True)
     config = load(path, places, "--{key}")
@@ -35,6 +31,35 @@ def apply_request(
     settings = config.settings.model_copy(update={"fit_where": None})
     config = replace(config, settings=settings)
     return Request(config, "apply", accept=accept, version=version, inverse=inverse, pipeline=own)
+
+
+def _source(written: str, own: Config) -> dict[str, Any]:
+    """Parse `--source`. Files of the kind that the pipeline reads get its options."""
+    place = _place(written)
+    if "table" in place and _is_path(written, own):
+        place = {"file": str(Path(written).absolute())}
+    own_source = own.settings.source
+    if "file" not in place or not own_source.options:
+        return place
+    if _extension(own, place["file"]) == _extension(own, own_source.file or ""):
+        place.setdefault("options", own_source.options)
+    return place
+
+
+def _is_path(written: str, own: Config) -> bool:
+    """Tell whether this is a path. Beside a database, a bare word is a table; a folder has a /."""
+    if not own.database:
+        return True
+    looks_like_path = "/" in written or is_glob(written)
+    return (looks_like_path and '"' not in written) or Path(written).is_file()
+
+
+def _extension(own: Config, written: str) -> str:
+    """Return the extension of a file, or of the data in a folder, apart from its compression."""
+    path = own.resolve(written)
+    if path.is_dir():
+        path = next(iter(matching(replace(source_spec(own), file=written))))
+    return Path(path.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
 
 
 def _place(written: str) -> dict[str, Any]:

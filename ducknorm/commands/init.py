@@ -3,30 +3,28 @@
 import json
 import os
 import re
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ducknorm.commands.non_measures import non_measures, training_condition
 from ducknorm.config import yaml_text
 from ducknorm.config.config import Config
 from ducknorm.config.json_schema import SCHEMA_FILE, json_schema
 from ducknorm.config.load import load_text
 from ducknorm.config.schema import UNFIT_FOR_A_NAME
 from ducknorm.errors import InputError
-from ducknorm.steps.open_source import read_only, source_spec
-from ducknorm.transforms.names import Names
+from ducknorm.steps.open_source import open_source, read_only
+from ducknorm.steps.resolve_columns import resolve_columns
 from ducknorm.transforms.recipe import NUMERIC, make_recipe
-from ducknorm.transforms.sql.quoting import name
-from ducknorm.warehouse import catalog, precision
+from ducknorm.warehouse import catalog
 from ducknorm.warehouse.connection import Warehouse
-from ducknorm.warehouse.files import is_data_file
+from ducknorm.warehouse.files import is_data_file, is_glob
 from ducknorm.warehouse.outputs import Stamp
-from ducknorm.warehouse.source import Snapshot, take_snapshot
 
-_CODE = re.compile(
-    r"(^|_)(id|key|pk|code|zip|zipcode|postcode|postal|phone|sku|fips|index|rownames)$"
-)
-_EXAMINED_ROWS = 100_000
+_DATABASE_ENDS = (".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3")
+_FLAGS = "With init, write an option as --option key=value, and a column to keep as --keep name."
 
 _TEMPLATE = """\
 # yaml-language-server: $schema={schema}
@@ -41,7 +39,7 @@ normalize: auto
 
 # Passed through unchanged.
 {keep}
-
+{split}
 # always: each run learns again, so yesterday's rows change their values. Choose never once a model
 # is trained on the output: the first fit then stays until `ducknorm run --refit`. Or on_drift.
 refit: always
@@ -54,43 +52,35 @@ refit: always
 """
 
 
-def init(data: Path, table: str | None, target: str | None, destination: Path | None) -> Path:
-    """Write a config for the data, and return its path."""
-    from_file = is_data_file(data.name)
-    if not from_file and not data.is_file():
-        remedy = "Name a DuckDB database, or a CSV, Parquet or JSON Lines file."
-        raise InputError(f"there is no file {data}. {remedy}")
+def init(
+    data: Path,
+    table: str | None,
+    target: str | None,
+    destination: Path | None,
+    options: Sequence[str] = (),
+    keep: Sequence[str] = (),
+) -> Path:
+    """Write a config for the data, and return its path. `options` are `key=value` pairs."""
     folder = (destination.parent if destination else Path()).absolute()
-    relative = os.path.relpath(data.absolute(), folder)
-    relative = str(data.absolute()) if relative.startswith("../../") else relative
     others = ""
-    if from_file:
-        stem = UNFIT_FOR_A_NAME.sub("", data.name.partition(".")[0]).strip("_- ")
-        stem = stem or data.absolute().parent.name
-        output = f"{stem}_normalized" if data.exists() else f"{stem}_normalized/{stem}"
-        where: dict[str, Any] = {
-            "source": {"file": relative},
-            "output": {"file": f"{output}.parquet"},
-        }
-    else:
-        where = {"database": relative, "source": table or "_"}
+    if _is_database(data):
+        if options:
+            raise InputError(f"--option is for files, and {data} is a database. Remove it.")
+        where: dict[str, Any] = {"database": _relative(data, folder), "source": table or "_"}
         if not table:
             where["source"], others = _likeliest_table(_config(where, folder))
         stem = UNFIT_FOR_A_NAME.sub("_", where["source"].rpartition(".")[2])
+    elif table:
+        raise InputError(f"--table is for a DuckDB database, and {data} is not one. Remove it.")
+    else:
+        stem, where = _file_places(data, folder, _parsed(options))
     path = destination or Path(f"{stem}.yaml")
     if path.exists():
         raise InputError(f"{path} already exists. Remove it, or name another with --output.")
-    config = _config(where | {"target": target}, folder)
-    faults: dict[str, str] = {}
-    with read_only(config) as warehouse:
-        snapshot = take_snapshot(warehouse, source_spec(config), partial(_tolerated, faults))
-        options = config.settings.fit_options
-        features = list(
-            make_recipe(options, snapshot.kinds, snapshot.keys, config.origin.locate).specs
-        )
-        codes = _likely_codes(warehouse, snapshot, features)
-        kept = codes if len(codes) < len(features) else {}
-        kept |= faults | _numeric_texts(warehouse, snapshot, target)
+    try:
+        features, kept, split = _examine(where | {"target": target}, keep, folder)
+    except InputError as error:
+        raise InputError(f"{error}\n{_FLAGS}" if "output" in where else str(error)) from None
     lines = "".join(f"\n  - {_flow(column)}  # {why}" for column, why in kept.items())
     text = _TEMPLATE.format(
         schema=SCHEMA_FILE,
@@ -100,12 +90,73 @@ def init(data: Path, table: str | None, target: str | None, destination: Path | 
         ),
         target=f"target: {_flow(target)}" if target else f"# target: {_flow(features[-1])}",
         keep=f"keep:{lines}" if kept else "keep: []",
-        example=_flow(next(column for column in features if column not in kept)),
+        split=f"\n# Learn from the training rows only.\nfit_where: {_flow(split)}\n"
+        if split
+        else "",
+        example=_flow(features[0]),
     )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / SCHEMA_FILE).write_text(json_schema(), encoding="utf-8")
     path.write_text(text, encoding="utf-8")
     return path
+
+
+def _examine(
+    settings: dict[str, Any], keep: Sequence[str], folder: Path
+) -> tuple[list[str], dict[str, str], str | None]:
+    """Open the source as `plan` does. Return the measures, why to keep others, and `fit_where`."""
+    config = _config(settings | {"keep": list(keep)}, folder)
+    with read_only(config) as warehouse:
+        source = open_source(warehouse, config)
+        snapshot = source.snapshot
+        options = config.settings.fit_options
+        recipe = make_recipe(options, snapshot.kinds, snapshot.keys, config.origin.locate)
+        kept = non_measures(warehouse, snapshot, recipe) | dict.fromkeys(keep, "as asked")
+        written = _config(settings | {"keep": list(kept)}, folder)
+        resolve_columns(replace(source, config=written), None)  # refuses what `plan` would
+        split = training_condition(warehouse, snapshot)
+    return [column for column in recipe.specs if column not in kept], kept, split
+
+
+def _is_database(data: Path) -> bool:
+    if not data.exists() and not is_glob(str(data)):
+        remedy = "Name a DuckDB database, or a CSV, Parquet or JSON Lines file, folder or glob."
+        raise InputError(f"there is no file {data}. {remedy}")
+    if not data.is_file() or is_data_file(data.name):
+        return False
+    with data.open("rb") as file:
+        return file.read(12)[8:] == b"DUCK" or data.suffix.lower() in _DATABASE_ENDS
+
+
+def _relative(data: Path, folder: Path) -> str:
+    relative = os.path.relpath(data.absolute(), folder)
+    return str(data.absolute()) if relative.startswith("../../") else relative
+
+
+def _file_places(data: Path, folder: Path, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return a name for the pipeline, and its source and output."""
+    data = Path(os.path.abspath(data))
+    named = (part.partition(".")[0] for part in reversed(data.parts) if "=" not in part)
+    stem = next(
+        filter(None, (UNFIT_FOR_A_NAME.sub("", each).strip("_- ") for each in named)), "data"
+    )
+    output = f"{stem}_normalized" if data.exists() else f"{stem}_normalized/{stem}"
+    if folder.is_relative_to(data):  # an output inside the source would be read next time
+        output = _relative(data.parent / output, folder)
+    source = {"file": _relative(data, folder)} | ({"options": options} if options else {})
+    return stem, {"source": source, "output": {"file": f"{output}.parquet"}}
+
+
+def _parsed(options: Sequence[str]) -> dict[str, Any]:
+    """Parse `key=value` pairs. A value is YAML, but marks such as `***` or `|` need no quotes."""
+    parsed = {}
+    for option in options:
+        key, equals, value = option.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--option {option!r}: write key=value, as in --option header=false")
+        is_yaml = re.fullmatch(r"(?i:true|false)|0|-?[1-9]\d*|\[.*]|\{.*}|'.*'|\".*\"", value)
+        parsed[key.strip()] = yaml_text.parse(value, f"--option {key}")[0] if is_yaml else value
+    return parsed
 
 
 def _config(settings: dict[str, Any], folder: Path) -> Config:
@@ -115,16 +166,10 @@ def _config(settings: dict[str, Any], folder: Path) -> Config:
 def _flow(value: Any) -> str:
     """Write a value as YAML on one line, quoted only where needed."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_flow(each)}" for key, each in value.items()) + "}"
-    plain = re.fullmatch(r"(?!(true|false|null)$)[a-z_][\w./-]*", value, re.IGNORECASE)
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(each)}" for key, each in value.items()) + "}"
+    word = r"(?!(true|false|null)$)[a-z_][\w./-]*"
+    plain = isinstance(value, str) and re.fullmatch(word, value, re.IGNORECASE)
     return value if plain else json.dumps(value, ensure_ascii=False)
-
-
-def _tolerated(faults: dict[str, str], column: str, fault: str) -> bool:
-    """Tell whether a column with this fault may stay text, and if so note why in `faults`."""
-    if example := re.search(r"looks numeric, but has (.*) that cannot", fault):
-        faults[column] = f"left as text, since it has {example[1]}"
-    return bool(example)
 
 
 def _likeliest_table(config: Config) -> tuple[str, str]:
@@ -146,31 +191,3 @@ def _count_numbers(warehouse: Warehouse, entry: catalog.Entry) -> int:
     types = catalog.column_types(warehouse.connection, entry.sql)
     numeric = sum(catalog.kind_of(kind) in NUMERIC for kind in types.values())
     return numeric * warehouse.value(f"SELECT count(*) FROM {entry.sql}")
-
-
-def _likely_codes(warehouse: Warehouse, snapshot: Snapshot, features: list[str]) -> dict[str, str]:
-    kept = {}
-    for column in features:
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", column).lower()
-        whole = snapshot.kinds[column] == "integer"
-        if _CODE.search(words) and (whole or not words.endswith("index")):
-            kept[column] = "named like an identifier or a code"
-        elif whole:
-            x = name(column)
-            query = (
-                f"SELECT count({x}), count(DISTINCT {x}), min({x}), max({x}) FROM (SELECT {x} FROM "
-                f"{snapshot.relation} LIMIT {_EXAMINED_ROWS})"
-            )
-            count, distinct, low, high = warehouse.connection.execute(query).fetchall()[0]
-            if (low, high) == (0, 1):
-                kept[column] = "a 0/1 flag"
-            elif count > 20 and distinct == count == high - low + 1:
-                kept[column] = "looks like a row number"
-    return kept
-
-
-def _numeric_texts(warehouse: Warehouse, snapshot: Snapshot, target: str | None) -> dict[str, str]:
-    texts = [column for column, kind in snapshot.kinds.items() if kind == "text"]
-    texts = [column for column in texts if column != Names(texts).find(target or "")]
-    found = precision.numeric_texts(warehouse.connection, snapshot.relation, texts)
-    return dict.fromkeys(found, "digits stored as text; to normalize it, move it under columns")

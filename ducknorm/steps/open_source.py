@@ -1,7 +1,7 @@
 """Opening a pipeline's source, for a run or for a command that only looks."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from ducknorm.engines.local import Engine
 from ducknorm.errors import InputError
 from ducknorm.runtime.progress import say
 from ducknorm.transforms import serialize
+from ducknorm.transforms.names import Names
 from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse import files
 from ducknorm.warehouse.connection import Warehouse
@@ -27,10 +28,16 @@ class Source:
     engine: Engine
 
 
-def open_source(warehouse: Warehouse, config: Config, dask_client: Any = None) -> Source:
-    """Take a snapshot of the source, which every pass then reads in the same order."""
+def open_source(
+    warehouse: Warehouse, config: Config, dask_client: Any = None, fitted: Sequence[str] = ()
+) -> Source:
+    """Take a snapshot of the source, which every pass then reads in the same order.
+
+    The `fitted` columns of a text file are read as numbers, whatever they look like today.
+    """
     say("opening the source")
     spec = source_spec(config)
+    spec = replace(spec, measured=(*spec.measured, *fitted))
     snapshot = take_snapshot(warehouse, spec)
     if config.settings.fit_where and not config.settings.fit:
         snapshot = with_fit_where(warehouse, spec, snapshot, config.settings.fit_where)
@@ -42,12 +49,25 @@ def open_source(warehouse: Warehouse, config: Config, dask_client: Any = None) -
     return Source(config, snapshot, Engine(warehouse.connection, snapshot))
 
 
+def typed_for_fit(warehouse: Warehouse, source: Source, fit: TableFit | None) -> Source:
+    """Reopen a text file in which a column of the fit stayed text, as one that is all NA does."""
+    snapshot = source.snapshot
+    if not fit or not source.config.settings.source.file or snapshot.parquet:
+        return source
+    texts = Names(column for column, kind in snapshot.kinds.items() if kind == "text")
+    fitted = [column for column in fit.inputs if texts.find(column)]
+    return open_source(warehouse, source.config, fitted=fitted) if fitted else source
+
+
 def source_spec(config: Config) -> SourceSpec:
     settings = config.settings
+    methods = settings.fit_options.columns
+    measured = [column for column, spec in methods.items() if spec.label != "none"]
     return SourceSpec(
         **settings.source.model_dump(),
         folder=config.path.parent,
         kept=(*settings.keep, *settings.by, settings.evaluate.group_by or ""),
+        measured=tuple(measured),
         output_file=config.resolve(config.output.file) if config.output.file else None,
         output_table=config.output.table,
         on_dask=bool(settings.dask),

@@ -1,204 +1,212 @@
-"""Reads CSV files as text, and decides the header and types from all of it.
-
-That way no row is dropped, and no late value is rounded.
-"""
+"""Reads CSV files: finds each one's header and its rows of data, and types them together."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ducknorm.errors import InputError, listed, suggest
-from ducknorm.transforms.frames.numbers import NUMBER_PATTERN
-from ducknorm.transforms.sql.quoting import file_literal, name, options_sql
+from ducknorm.transforms.sql.quoting import name, text
+from ducknorm.warehouse import csv_cells, files
 from ducknorm.warehouse.connection import Warehouse, blaming
-from ducknorm.warehouse.text_types import TYPE_OPTIONS, TextTypes
+from ducknorm.warehouse.csv_cells import DIALECT, WHITESPACE, Cells, Rows
+from ducknorm.warehouse.csv_margins import is_total_row, is_units_row
+from ducknorm.warehouse.number_text import is_number
+from ducknorm.warehouse.source_spec import SourceSpec
+from ducknorm.warehouse.text_types import TYPE_OPTIONS, TextTypes, declared_nulls
 
-_DIALECT = ("delim", "quote", "escape", "encoding", "comment", "skip", "compression", "new_line")
-_SHAPE = ("header", "names", "null_padding", "union_by_name")
+_COUNTS = ("skip", "skip_after_header", "footer")
+_SHAPE = ("header", "names", "row_names", "null_padding", "union_by_name", "filename")
 _ALIASES = {"sep": "delim", "delimiter": "delim", "decimal": "decimal_separator"}
-_SEARCHED_ROWS = 100
 _REMEDY = (
-    "Look for an unclosed quote, or a mix of LF and CRLF line ends. Or set the source's options: "
-    "encoding (utf-8, utf-16 or latin-1) if it is not UTF-8, delim for the separator, or skip for "
-    "lines above the header."
+    "Look for an unclosed quote. Or set the source's options: encoding (utf-8, utf-16 or latin-1) "
+    "if it is not UTF-8, delim for the separator, or skip for lines above the header."
 )
 
 
-def read(
-    warehouse: Warehouse,
-    paths: Sequence[Path],
-    given: Mapping[str, Any],
-    as_text: Callable[[str, str], bool],
-) -> str:
-    options = {_ALIASES.get(key, key): value for key, value in given.items()}
-    for key in options:
-        if key not in (known := (*_DIALECT, *_SHAPE, *TYPE_OPTIONS)):
+def read(warehouse: Warehouse, spec: SourceSpec, paths: Sequence[Path]) -> tuple[str, list[str]]:
+    """Return SQL for the files' rows, and the column, if any, that holds their row names."""
+    spec = _with_checked_options(spec)
+    tables = []
+    for i, path in enumerate(paths):
+        with blaming(str(path), _REMEDY):
+            cells = csv_cells.load(
+                warehouse, path, spec.options, warehouse.scratch_table(f"text_{i}")
+            )
+        tables.append(_Table(path, cells, spec))
+    if not spec.options.get("union_by_name"):
+        files.require_same_columns({table.path: list(table.columns) for table in tables})
+    spellings: dict[str, str] = {}
+    for table in tables:
+        spellings = {column.lower(): column for column in table.columns} | spellings
+    label = paths[0].name if len(paths) == 1 else f"{paths[0].name} and the files after it"
+    relation = f"({' UNION ALL BY NAME '.join(table.select() for table in tables)})"
+    semicolons = any(table.cells.delim == ";" for table in tables)
+    indexes = list(tables[0].columns)[:1] if tables[0].has_row_names else []
+    spec = replace(spec, kept=(*spec.kept, *indexes))
+    types = TextTypes(warehouse, spec, relation, label, semicolons)
+    return types.typed(list(spellings.values())), indexes
+
+
+def _with_checked_options(spec: SourceSpec) -> SourceSpec:
+    options = {_ALIASES.get(key, key): value for key, value in spec.options.items()}
+    known = dict.fromkeys((*DIALECT, *_COUNTS, *_SHAPE, *TYPE_OPTIONS))
+    for key, value in options.items():
+        if key not in known:
             raise InputError(
                 f"source.options: {key!r} is not an option for CSV. {suggest(key, known)}"
             )
-    selects, columns, semicolons = [], dict[str, str](), False
-    for i, path in enumerate(paths):
-        with blaming(str(path), _REMEDY):
-            file = _File(warehouse, path, options, warehouse.scratch_table(f"text_{i}"))
-        own = {column.lower(): column for column in file.columns}
-        differing = sorted(own.keys() ^ columns.keys())
-        if i and differing and not options.get("union_by_name"):
-            raise differing_columns(path, paths[0], differing)
-        columns = own | columns
-        semicolons = semicolons or file.delim == ";"
-        selects.append(file.select())
-    label = paths[0].name if len(paths) == 1 else f"{paths[0].name} and the files after it"
-    relation = f"({' UNION ALL BY NAME '.join(selects)})"
-    return TextTypes(warehouse, relation, label, options, semicolons).typed(None, as_text)
+        if key in _COUNTS and not str(value).isdecimal():
+            raise InputError(
+                f"source.options: {key} is a number of rows, such as 1, not {value!r}."
+            )
+    if options.get("filename") is True:
+        options["filename"] = "filename"
+    return replace(spec, options=options)
 
 
-def differing_columns(path: Path, first: Path, columns: Sequence[str]) -> InputError:
-    return InputError(
-        f"{path} and {first} differ in the columns {listed(columns)}. Narrow the glob, or set "
-        "options: {union_by_name: true} to fill the gaps with NULL."
-    )
+class _Table:
+    """The part of one file's cells that is data, and the names of its columns."""
 
-
-def with_mixed_json_typed(
-    warehouse: Warehouse,
-    relation: str,
-    mixed: Sequence[str],
-    label: str,
-    as_text: Callable[[str, str], bool],
-) -> str:
-    """Type the JSON fields that mix numbers with text such as "NA", as CSV columns are typed."""
-    if not mixed:
-        return relation
-    texts = ", ".join(f"{name(column)} ->> '$' AS {name(column)}" for column in mixed)
-    unquoted = f"(SELECT * REPLACE ({texts}) FROM {relation})"
-    types = TextTypes(warehouse, unquoted, label, {"decimal_separator": "."}, False)
-    return types.typed(mixed, as_text)
-
-
-class _File:
-    """Every line as text cells. An empty cell is '', and a cell that a short line lacks is NULL."""
-
-    def __init__(
-        self, warehouse: Warehouse, path: Path, options: Mapping[str, Any], table: str
-    ) -> None:
-        self.path = path
-        self.options = options
-        self.table = table
-        self.connection = warehouse.connection
-        if not path.stat().st_size:
+    def __init__(self, path: Path, cells: Cells, spec: SourceSpec) -> None:
+        self.path, self.cells, self.options = path, cells, spec.options
+        rows = cells.rows()
+        if not rows:
             raise InputError(f"{path} is empty. It needs a header and at least one row.")
-        dialect = {"quote": '"', "skip": 0, "comment": ""}
-        dialect |= {key: options[key] for key in _DIALECT if key in options}
-        raw = {"escape": dialect["quote"], **dialect}
-        raw |= {"header": False, "null_padding": True, "parallel": False}
-        self.delim, width = self._separator(raw)
-        self.cells = [f"c{i}" for i in range(width)]
-        columns = dict.fromkeys(self.cells, "VARCHAR")
-        raw |= {"delim": self.delim, "auto_detect": False, "nullstr": "\x01", "columns": columns}
-        reader = f"read_csv({file_literal(path)}{options_sql(raw)})"
-        self.connection.execute(f"CREATE TABLE {table} AS FROM {reader}")
-        self.filled = " OR ".join(f"trim({cell}) <> ''" for cell in self.cells)
-        self.first_row, self.columns = self._header()
-        self._require_whole_rows()
+        header: list[str] = []
+        if self.options.get("header", not self.options.get("names")):
+            at = self._header_row(rows)
+            header = rows[at]
+            rows = {below: row for below, row in rows.items() if below > at}
+        data = list(rows)[int(self.options.get("skip_after_header", 0)) :]
+        footer = cells.rows(limit=int(self.options.get("footer", 0)), last=True)
+        self.is_data = f"rowid >= {data[0]}" if data else "false"
+        self.is_data += f" AND rowid < {min(footer)}" if footer else ""
+        body = [rows[at] for at in data if at not in footer]
+        if header and not self.options.get("names") and self._lacks_first_name(header, body):
+            header = ["", *header]
+        self.columns = self._columns([*map(str, self.options.get("names") or header)], bool(header))
+        self.has_row_names = bool(header) and not header[0] and "c0" in self.columns.values()
+        if header and "skip_after_header" not in self.options:
+            self._refuse_units(body, declared_nulls(spec))
+        if "footer" not in self.options:
+            self._refuse_total()
+        if not self.options.get("null_padding"):
+            self._refuse_short_rows()
 
     def select(self) -> str:
-        cells = ", ".join(f"{cell} AS {name(column)}" for column, cell in self.columns.items())
-        return (
-            f"SELECT {cells} FROM {self.table} WHERE rowid >= {self.first_row} AND ({self.filled})"
+        columns = [f"{cell} AS {name(column)}" for column, cell in self.columns.items()]
+        if file_column := self.options.get("filename"):
+            columns.append(f"{text(str(self.path))} AS {name(file_column)}")
+        rows = f"{self.cells.table} WHERE {self.is_data} AND {self.cells.filled}"
+        return f"SELECT {', '.join(columns)} FROM {rows}"
+
+    def _header_row(self, rows: Rows) -> int:
+        at = min(rows) if "skip" in self.options else _first_wide_row(rows)
+        numbers = [cell for cell in rows[at] if is_number(cell)]
+        only_years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in numbers)
+        names_years = only_years and len(numbers) < len(rows[at]) and at == min(rows)
+        if numbers and not names_years and "header" not in self.options:
+            raise InputError(
+                f"{self.path}: the header seems to be {listed(rows[at])}, which looks like data. "
+                "Set options: {header: true} if these are names, or {header: false} if the file "
+                "has none. Or set skip for lines above the header, or delim for the separator, "
+                f"such as {{delim: {WHITESPACE}}} for columns that are lined up."
+            )
+        return at
+
+    def _lacks_first_name(self, header: list[str], body: list[list[str]]) -> bool:
+        """Tell whether the rows start with a name that has no cell in the header, as R writes."""
+        if "row_names" in self.options:
+            return bool(self.options["row_names"]) and bool(header[0])
+        is_short = {len(row) for row in body} == {len(header) + 1}
+        if not is_short or not any(row[-1] for row in body):
+            return False
+        firsts = [row[0] for row in body]
+        are_words = len(set(firsts)) == len(firsts) and not any(map(is_number, firsts))
+        are_counted = firsts == [str(i + 1) for i in range(len(firsts))]
+        if len(header) > 1 and (are_words or are_counted):
+            return True
+        raise InputError(
+            f"{self.path}: the header has one cell fewer than the rows. Set options: "
+            "{row_names: true} if each row starts with its name, or {row_names: false} if the "
+            "last column lacks a name. Or set delim if the separator is wrong, or skip if the "
+            "first line is a title."
         )
 
-    def _separator(self, raw: Mapping[str, Any]) -> tuple[str, int]:
-        """The separator that cuts most lines into equally many cells, and the most in a line.
-
-        DuckDB's sniffer takes a file with a title and a blank line for a single column.
-        """
-        unsplit = {"delim": "\x01", "quote": "", "escape": ""}
-        whole = {**unsplit, "auto_detect": False, "columns": {"line": "VARCHAR"}}
-        reader = f"read_csv({file_literal(self.path)}{options_sql({**raw, **whole})})"
-        start = self.connection.execute(
-            f"SELECT string_agg(line, chr(10)) FROM (FROM {reader} LIMIT {2 * _SEARCHED_ROWS})"
-        ).fetchall()[0][0]
-        quote = re.escape(raw["quote"] or "\x01")
-        lines = re.sub(f"{quote}[^{quote}]*{quote}", "", start or "").split("\n")
-        given = [str(raw["delim"]).replace("\\t", "\t")] if "delim" in raw else None
-        cuts = {
-            mark: Counter(line.count(mark) for line in lines if mark in line)
-            for mark in given or "\t;|,"
-        }
-        best = max(cuts, key=lambda mark: max(cuts[mark].values(), default=0))
-        return best if cuts[best] or given else ",", max(cuts[best], default=0) + 1
-
-    def _header(self) -> tuple[int, dict[str, str]]:
-        """The first row of data, and the cell that holds each column."""
-        query = f"SELECT rowid, * FROM {self.table} WHERE {self.filled} LIMIT {_SEARCHED_ROWS}"
-        rows = {
-            row[0]: [(cell or "").strip() for cell in row[1:]]
-            for row in self.connection.execute(query).fetchall()
-        }
-        if not rows:
-            raise InputError(f"{self.path} is empty. It needs a header and at least one row.")
-        names = self.options.get("names")
-        if self.options.get("header", not names):
-            at = min(rows) if "skip" in self.options else _header_row(rows)
-            if "header" not in self.options:
-                self._require_names(rows[at], at == min(rows))
-            first, names = at + 1, names or rows[at]
-        else:
-            first, names = 0, names or [f"column{i}" for i in range(len(self.cells))]
-        used = ", ".join(f"bool_or(trim({cell}) <> '')" for cell in self.cells)
-        holds = self.connection.execute(
-            f"SELECT {used} FROM {self.table} WHERE rowid >= {first}"
-        ).fetchall()[0]
-        names = [*map(str, names), *[""] * len(self.cells)]
+    def _columns(self, names: list[str], has_header: bool) -> dict[str, str]:
+        """Return the cell that holds each column. One with no name and no value is left out."""
+        cells = self.cells
+        used = ", ".join(f"bool_or(trim({cell}) <> '')" for cell in cells.names)
+        holds = cells.warehouse.value(f"SELECT [{used}] FROM {cells.table} WHERE {self.is_data}")
+        keeps_all = not names and not has_header
+        names = [*names, *[""] * len(cells.names)]
         found = [
             (names[i] or f"column{i}", cell)
-            for i, cell in enumerate(self.cells)
-            if names[i] or holds[i]
+            for i, cell in enumerate(cells.names)
+            if names[i] or holds[i] or keeps_all
         ]
         folded = [column.lower() for column, _ in found]
         if repeated := [column for column, _ in found if folded.count(column.lower()) > 1]:
             raise InputError(
                 f"{self.path}: more than one column is named {repeated[0]!r}. Rename one, or set "
-                "the option names."
+                "options: {header: true, names: [...]} with a name for each column."
             )
-        return first, dict(found)
+        return dict(found)
 
-    def _require_names(self, row: list[str], at_top: bool) -> None:
-        numbers = [cell for cell in row if re.match(NUMBER_PATTERN, cell.replace(",", "."))]
-        only_years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in numbers)
-        if numbers and not (only_years and len(numbers) < len(row) and at_top):
+    def _refuse_units(self, body: list[list[str]], nulls: list[str]) -> None:
+        if is_units_row(body, nulls):
             raise InputError(
-                f"{self.path}: the header seems to be {listed(row)}, which looks like data. Set "
-                "the source's options: header (true or false), skip for lines above the header, "
-                "or delim if the separator is wrong."
+                f"{self.path}: the row below the header, {self._shown(body[0])}, looks like units. "
+                "Set options: {skip_after_header: 1} to drop it, or 0 if it is data."
             )
 
-    def _require_whole_rows(self) -> None:
-        last = list(self.columns.values())[-1]
-        query = (
-            f"SELECT rowid, * FROM {self.table} WHERE rowid >= {self.first_row} AND {last} IS NULL "
-            f"AND ({self.filled}) LIMIT 1"
-        )
-        if self.options.get("null_padding"):
-            return
-        for rowid, *row in self.connection.execute(query).fetchall():
-            cells = [cell for cell in row if cell is not None]
+    def _refuse_total(self) -> None:
+        for at, row in self.cells.rows(self.is_data, limit=1, last=True).items():
+            if is_total_row(self.cells, row, f"{self.is_data} AND rowid < {at}"):
+                raise InputError(
+                    f"{self.path}: the last row, {self._shown(row)}, looks like a total of the "
+                    "others. Set options: {footer: 1} to drop it, or 0 if it is data."
+                )
+
+    def _refuse_short_rows(self) -> None:
+        cells = self.cells
+        is_short = f"{self.is_data} AND {list(self.columns.values())[-1]} IS NULL"
+        for at, row in cells.rows(is_short, limit=1).items():
+            counts = f"count(*) FILTER (rowid <= {at}), count(*) FILTER (rowid >= {at})"
+            number, rest = cells.warehouse.value(
+                f"SELECT [{counts}] FROM {cells.table} WHERE {self.is_data} AND {cells.filled}"
+            )
+            remedy = "Mend it, or set options: {null_padding: true} to fill short rows with NULL."
+            if number > 1 and len(cells.rows(is_short)) == rest:
+                remedy = self._footer_remedy(at, rest) + " " + remedy.replace("Mend it, or", "Or")
+            elif cells.delim == WHITESPACE:
+                remedy = "Write NA in empty cells, and put quotes around those that hold spaces."
             raise InputError(
-                f"{self.path}: data row {rowid - self.first_row + 1:,}, "
-                f"{self.delim.join(cells)[:80]!r}, has {len(cells)} of the {len(self.columns)} "
-                "columns. Remove it if it is a footer, or set options: {null_padding: true} to "
-                "fill short rows with NULL."
+                f"{self.path}: data row {number:,}, {self._shown(row)}, has {len(row)} of the "
+                f"{len(self.columns)} columns. {remedy}"
             )
 
+    def _footer_remedy(self, start: int, notes: int) -> str:
+        """Name the option that drops the notes from row `start` on, and a total above them."""
+        above = self.cells.rows(f"{self.is_data} AND rowid < {start}", limit=1, last=True)
+        ((at, row),) = above.items()
+        has_total = is_total_row(self.cells, row, f"{self.is_data} AND rowid < {at}")
+        rows = int(self.options.get("footer", 0)) + notes + has_total
+        return f"Set options: {{footer: {rows}}} if it is a footer."
 
-def _header_row(rows: Mapping[int, list[str]]) -> int:
-    """The first row that is about as wide as the table. Titles above it fill fewer cells."""
+    def _shown(self, row: list[str]) -> str:
+        delim = " " if self.cells.delim == WHITESPACE else self.cells.delim
+        return repr(delim.join(row)[:80])
+
+
+def _first_wide_row(rows: Rows) -> int:
+    """Return the first row that is about as wide as the table. Titles fill fewer cells."""
     widths = {at: sum(map(bool, row)) for at, row in rows.items()}
     widest = max(widths.values())
     for at, row in rows.items():
-        unnamed_index = not row[0] and widths[at] == widest - 1
-        if widths[at] == widest or unnamed_index or widths[at] > max(2, widest / 2):
+        heads_numbers = any(map(is_number, rows.get(at + 1, []))) and len(row) == widths[at]
+        lacks_one_name = widths[at] == widest - 1 and (not row[0] or heads_numbers)
+        if widths[at] == widest or lacks_one_name or widths[at] > max(2, widest / 2):
             return at
     return min(rows)

@@ -1,64 +1,112 @@
-"""Parquet, CSV and JSON Lines files as sources. DuckDB parses them; this chooses its options."""
+"""Which files a source stands for, and their formats."""
 
 import glob
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatch
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from ducknorm.errors import InputError
+from ducknorm.errors import InputError, listed
 from ducknorm.transforms.sql.quoting import file_literal, options_sql
-from ducknorm.warehouse import csv_files
-from ducknorm.warehouse.catalog import column_types
-from ducknorm.warehouse.connection import Warehouse, blaming
 from ducknorm.warehouse.source_spec import SourceSpec
 
-_FORMATS = {"parquet": "parquet|pq", "csv": "csv|tsv|txt|psv", "json": "jsonl|ndjson|json"}
-# Typed from every line, so that a late decimal is not rounded and a late key is not lost.
-_EVERY_JSON_LINE = {
-    "sample_size": -1,
-    "union_by_name": True,
-    "map_inference_threshold": -1,
-    "field_appearance_threshold": 0,
-}
+FORMATS = {"parquet": "parquet|pq|parq", "csv": "csv|tsv|txt|psv", "json": "jsonl|ndjson|json"}
+_HIDDEN = ("_", ".")
+"""How writers mark what is not data, as in `_temporary/` and `_SUCCESS`."""
 
 
 def format_of(path: str | Path) -> str | None:
-    for kind, ends in _FORMATS.items():
+    """Return the format that a file's name says."""
+    for kind, ends in FORMATS.items():
         if re.search(rf"\.({ends})(\.gz|\.zst)?$", str(path), re.I):
             return kind
     return None
+
+
+def stored_format(path: Path) -> str | None:
+    """Return an existing file's format. Hive and others write Parquet with no extension."""
+    if kind := format_of(path):
+        return kind
+    try:
+        with path.open("rb") as file:
+            return "parquet" if file.read(4) == b"PAR1" else None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. Mend or move it.") from None
 
 
 def is_data_file(written: str) -> bool:
     return format_of(written) is not None
 
 
-def matching(spec: SourceSpec) -> list[Path]:
-    """Return the source's files, in order. A folder stands for the Parquet files in it."""
+def is_glob(written: str) -> bool:
+    return any(symbol in written for symbol in "*?[")
+
+
+def matching(spec: SourceSpec) -> dict[Path, tuple[str, ...]]:
+    """Return the source's files in order, each with the folders between the source and it."""
     written = Path(spec.file or "").expanduser()
     literal = Path(os.path.normpath(spec.folder / written))
-    found = [literal]
-    if not literal.exists():
-        pattern = str(glob.escape(str(spec.folder)) / written)
-        found = [Path(os.path.normpath(match)) for match in glob.glob(pattern, recursive=True)]
-    listings = (path.resolve().rglob("*.parquet") if path.is_dir() else [path] for path in found)
-    paths = sorted(file for listing in listings for file in listing)
-    if not paths:
+    matches = {literal: ()} if literal.exists() else dict(_globbed(spec.folder, written))
+    found: dict[Path, tuple[str, ...]] = {}
+    for match, folders in matches.items():
+        if not match.is_dir():
+            found[match] = folders
+        # A `**` finds a folder's files by itself.
+        elif written.name != "**":
+            inside = _in_folder(match.resolve(), spec.options.get("format"))
+            found |= {path: folders + below for path, below in inside.items()}
+    if not found:
         hint = "Paths are relative to the YAML file."
         if "://" in (spec.file or ""):
             hint = "Only local or mounted files can be read."
+        elif literal.is_dir():
+            hint = "If its files have other extensions, set options: {format: csv}."
         raise InputError(f"{spec.locate('source')}: no file matches {literal}. {hint}")
+    by_target = {path.resolve(): path for path in sorted(found, reverse=True)}
     if (output := spec.output_file) and (
-        would_match(output, literal) or output.resolve() in map(Path.resolve, paths)
+        would_match(output, literal) or output.resolve() in by_target
     ):
         raise InputError(
             f"{spec.locate('output')}: {output} is among the source's files, or would be next "
             "time. Write it elsewhere."
         )
-    return paths
+    return {path: found[path] for path in sorted(by_target.values())}
+
+
+def _globbed(folder: Path, written: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Yield a glob's matches, each with its folders from the first wildcard on."""
+    fixed = list(takewhile(lambda part: not is_glob(part), written.parts))
+    root = Path(os.path.normpath(folder.joinpath(*fixed)))
+    wild = written.parts[len(fixed) :]
+    asked_for = [part for part in wild if part.startswith(_HIDDEN)]
+    for match in glob.glob("/".join(wild), root_dir=root, recursive=True):
+        path, parts = root / match, Path(match).parts
+        folders = parts if path.is_dir() else parts[:-1]
+        hidden = [
+            part
+            for part in (folders if is_data_file(match) else parts)
+            if part.startswith(_HIDDEN) and not any(fnmatch(part, each) for each in asked_for)
+        ]
+        if not hidden:
+            yield path, folders
+
+
+def _in_folder(folder: Path, asked: str | None) -> dict[Path, tuple[str, ...]]:
+    """Return a folder's files of the format `asked`, or else of the first format that it has."""
+    visible = {
+        folder / match: Path(match).parts[:-1]
+        for match in glob.glob("**", root_dir=folder, recursive=True)
+        if (folder / match).is_file()
+        and not any(part.startswith(_HIDDEN) for part in Path(match).parts)
+    }
+    formats = {path: stored_format(path) for path in visible}
+    for kind in [asked, None] if asked else FORMATS:
+        if chosen := {path: visible[path] for path in visible if formats[path] == kind}:
+            return chosen
+    return {}
 
 
 def would_match(output: Path, pattern: Path) -> bool:
@@ -70,55 +118,21 @@ def would_match(output: Path, pattern: Path) -> bool:
 
 
 def parquet_sql(paths: Sequence[Path], options: Mapping[str, Any]) -> str:
+    """Return SQL for the columns that are stored in the files, without any partition keys."""
     files = ", ".join(file_literal(path) for path in paths)
-    return f"read_parquet([{files}]{options_sql({'union_by_name': True, **options})})"
+    own = {key: value for key, value in options.items() if not key.startswith("hive_")}
+    # DuckDB would take keys from every folder up to the root.
+    own = {"union_by_name": True, **own, "hive_partitioning": False}
+    return f"read_parquet([{files}]{options_sql(own)})"
 
 
-def reader(
-    warehouse: Warehouse,
-    spec: SourceSpec,
-    paths: Sequence[Path],
-    as_text: Callable[[str, str], bool] | None,
-) -> tuple[str, bool]:
-    """Return SQL for the files' rows, and whether it is cheap enough to read on every pass."""
-    options = {key.lower(): value for key, value in spec.options.items()}
-    kind = options.pop("format", None) or format_of(paths[0])
-    as_text = as_text or (lambda column, fault: _is_kept(spec, column))
-    if kind not in _FORMATS:
-        raise InputError(
-            f"{spec.locate('source')}: {paths[0].name} is not named as Parquet, CSV or JSON Lines. "
-            "Save it as one of those, or set options: {format: csv}."
-        )
-    if spec.on_dask and kind != "parquet":
-        raise InputError(
-            f"{spec.locate('dask')}: Dask workers can share only Parquet files. Convert "
-            f"{paths[0].name} first."
-        )
-    if kind == "csv":
-        return csv_files.read(warehouse, paths, options, as_text), False
-    if kind == "parquet":
-        if not options.get("union_by_name"):
-            _require_same_columns(warehouse, paths)
-        return parquet_sql(paths, options), True
-    files = ", ".join(map(file_literal, paths))
-    relation = f"read_json([{files}]{options_sql(_EVERY_JSON_LINE | options)})"
-    with blaming(spec.locate("source"), "Each line must be one JSON object, in UTF-8."):
-        types = column_types(warehouse.connection, relation)
-    mixed = [column for column, kind in types.items() if kind == "JSON"]
-    label = paths[0].name
-    return csv_files.with_mixed_json_typed(warehouse, relation, mixed, label, as_text), False
-
-
-def _is_kept(spec: SourceSpec, column: str) -> bool:
-    folded = column.lower()
-    return any(folded == word or fnmatch(folded, word) for word in map(str.lower, spec.kept))
-
-
-def _require_same_columns(warehouse: Warehouse, paths: Sequence[Path]) -> None:
-    columns = [
-        {name.lower() for name in column_types(warehouse.connection, parquet_sql([path], {}))}
-        for path in paths
-    ]
-    for path, own in zip(paths, columns, strict=True):
-        if differing := sorted(own ^ columns[0]):
-            raise csv_files.differing_columns(path, paths[0], differing)
+def require_same_columns(columns: Mapping[Path, Sequence[str]]) -> None:
+    """Refuse files whose column names differ in more than order and case."""
+    folded = {path: set(map(str.lower, names)) for path, names in columns.items()}
+    first = next(iter(folded))
+    for path, own in folded.items():
+        if differing := sorted(own ^ folded[first]):
+            raise InputError(
+                f"{path} and {first} differ in the columns {listed(differing)}. Narrow the glob, "
+                "or set options: {union_by_name: true} to fill the gaps with NULL."
+            )

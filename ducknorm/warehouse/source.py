@@ -1,6 +1,5 @@
 """A pipeline's source as one snapshot that every pass reads in the same order."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,8 @@ from ducknorm.warehouse import catalog, files
 from ducknorm.warehouse.conditions import condition_sql, is_row_local
 from ducknorm.warehouse.connection import Warehouse, blaming, one_select
 from ducknorm.warehouse.feedback import refusing_own_output
+from ducknorm.warehouse.file_reader import read_files
+from ducknorm.warehouse.partitions import Partitions
 from ducknorm.warehouse.source_spec import SourceSpec
 
 _LEARN_FLAG = f"{PREFIX}learn"
@@ -27,10 +28,16 @@ class Snapshot:
     row_hash: str
     """SQL for a hash of a row's values. It names only columns."""
     keys: frozenset[str] = frozenset()
+    """Declared keys, partition keys and stored indexes. They are normalized only if named."""
     learn_where: str | None = None
     """SQL for whether the fit learns from a row."""
     parquet: dict[Path, tuple[int, int]] = field(default_factory=dict)
     """Files that are read in place, with the size and time that they had."""
+    partitions: Partitions = field(default_factory=dict)
+
+    def absent_sql(self, path: Path, column: str) -> str:
+        """Return SQL for a column that a file does not store: its partition key, or NULL."""
+        return self.partitions.get(path, {}).get(column, "NULL")
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
@@ -49,16 +56,12 @@ class Snapshot:
                 )
 
 
-def take_snapshot(
-    warehouse: Warehouse, spec: SourceSpec, as_text: Callable[[str, str], bool] | None = None
-) -> Snapshot:
-    """Open the source, first copying it if it could change between passes or is slow to parse.
-
-    `as_text` is asked, with a CSV column's name and fault, whether it may be left as text.
-    """
+def take_snapshot(warehouse: Warehouse, spec: SourceSpec) -> Snapshot:
+    """Open the source, first copying it if it could change between passes or is slow to parse."""
     connection = warehouse.connection
     keys: frozenset[str] = frozenset()
     signatures = {}
+    partitions: Partitions = {}
     with blaming(spec.locate("source"), "Correct the source."):
         warehouse.set(file_search_path=str(spec.folder))
         if spec.table:
@@ -70,9 +73,10 @@ def take_snapshot(
             label, relation, in_place = "the query", f"({query}\n)", False
         else:
             label = spec.file or ""
-            paths = files.matching(spec)
-            relation, in_place = files.reader(warehouse, spec, paths, as_text)
-            signatures = {path: _signature(path) for path in paths if in_place}
+            opened = read_files(warehouse, spec)
+            relation, in_place = opened.relation, opened.in_place
+            keys, partitions = opened.keys, opened.partitions
+            signatures = {path: _signature(path) for path in partitions if in_place}
         if not in_place:
             with refusing_own_output(warehouse, spec, label, f"FROM {relation}"):
                 relation = _materialized(warehouse, f"FROM {relation}")
@@ -83,7 +87,9 @@ def take_snapshot(
         raise InputError(
             f"{spec.locate('source')}: {label} has no rows: it is empty. Load it first."
         )
-    return Snapshot(relation, label, types, rows, row_hash, keys, parquet=signatures)
+    return Snapshot(
+        relation, label, types, rows, row_hash, keys, parquet=signatures, partitions=partitions
+    )
 
 
 def with_fit_where(
@@ -126,7 +132,7 @@ def _existing(warehouse: Warehouse, spec: SourceSpec, written: str) -> catalog.E
 
 def _materialized(warehouse: Warehouse, query: str, table: str = "source") -> str:
     relation = warehouse.scratch_table(table)
-    warehouse.connection.execute(f"CREATE TABLE {relation} AS {query}")
+    warehouse.connection.execute(f"CREATE OR REPLACE TABLE {relation} AS {query}")
     return relation
 
 

@@ -1,6 +1,7 @@
 """A description of a source, in plain values."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,22 @@ class SourceSpec:
     folder: Path
     """What paths are relative to."""
     kept: tuple[str, ...]
-    """Names or globs of a file's columns that may stay text."""
+    """Names or globs of a file's columns that pass through as they are written."""
     output_file: Path | None
     """Must never be read as part of the source."""
     on_dask: bool
     locate: Locate
     output_table: str | None = None
     """As the user wrote it. Must never be read as part of the source."""
+    measured: tuple[str, ...] = ()
+    """Names of a file's columns that are to be normalized, even if they look like codes."""
+
+    def keeps(self, column: str) -> bool:
+        folded = column.lower()
+        is_listed = any(
+            folded == word or fnmatchcase(folded, word) for word in map(str.lower, self.kept)
+        )
+        return is_listed and not self.measures(column)
+
+    def measures(self, column: str) -> bool:
+        return column.lower() in map(str.lower, self.measured)

@@ -1,9 +1,12 @@
 """Files as people save them give the numbers of a clean one, or a message that names the cause."""
 
+from datetime import date, datetime
+
 import pandas as pd
 import pytest
 
 from ducknorm import InputError
+from ducknorm.config import yaml_text
 from ducknorm.config.load import load
 from ducknorm.steps.open_source import open_source, read_only
 
@@ -48,6 +51,10 @@ def read(project, content, name="data.csv", options=None, **settings):
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace(",1.5,", ", 1.5 ,").replace(",x,", ", x,"),
         CLEAN.rstrip(),
+        CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.replace("\n", "\r\n").replace("\r", "", 1),
+        "  zip country        x n\n01234      NA      1.5 1\n99999      DE       NA 2\n"
+        '00001    "FR" -1234.25 3\n',
     ],
 )
 def test_untidy_csv_reads_as_the_clean_file_does(fresh, content):
@@ -85,7 +92,7 @@ def test_a_decimal_on_the_last_row_is_not_rounded(fresh, name, row, header):
             {"nullstr": "?"},
             (None, "x"),
         ),
-        ("a,b\n$1,x\n$2,y\n", r"looks numeric.*'\$1'", {"types": {"a": "VARCHAR"}}, ("$1", "x")),
+        ("a,b\n$1,x\n€2,y\n", r"mixes units: \$ and €", {"types": {"a": "VARCHAR"}}, ("$1", "x")),
         (
             "a,b\n1,2\n3,4\nTotal\n",
             "data row 3, 'Total', has 1 of the 2 columns",
@@ -93,7 +100,7 @@ def test_a_decimal_on_the_last_row_is_not_rounded(fresh, name, row, header):
             (1, 2),
         ),
         ("1,2\n3,4\n", "looks like data.*header", {"header": False}, (1, 2)),
-        ("a\n1,5\n2,5\n", "looks like data.*delim", {"delim": ";"}, (1.5,)),
+        ("a\n1,5\n2,5\n", "one cell fewer.*delim", {"delim": ";"}, (1.5,)),
         (
             "a,A\n1,2\n",
             "more than one column is named 'a'",
@@ -139,3 +146,152 @@ def test_a_glob_matches_columns_by_name_and_widens_types(fresh, kind):
     write("p[3]", x=[3])
     with pytest.raises(InputError, match="differ in the columns 'y'"):
         read(fresh, None, f"p*.{kind}")
+
+
+def column(project, cells, **settings):
+    content = "n,x\n" + "".join(f'{9 - i},"{cell}"\n' for i, cell in enumerate(cells))
+    return [row[1] for row in read(project, content, **settings)[1]]
+
+
+@pytest.mark.parametrize("keep", [[], ["x"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["008.45", "250.10"],
+        ["+4412", "+4413"],
+        ["NA", "NA"],
+        ["007", " 12"],
+        ["01.02.2019", "03.04.2019"],
+        ["14.03.19", "15.03.19"],
+        ["1.2.3", "10.0.0.1"],
+        ["2019-03-14T10:00:00+02:00", "2019-03-14T10:00:00+01:00"],
+        ["2019-03-14 10:00:00.123456789", "2019-03-14 10:00:00"],
+    ],
+    ids=lambda cells: cells[0],
+)
+def test_what_a_type_would_change_stays_as_written(fresh, cells, keep):
+    assert column(fresh, cells, keep=keep) == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "kept"),
+    [
+        (["1", "-2"], [1, -2]),
+        (["1.5", "2", "NA"], [1.5, 2, None]),
+        (["1.10", "1.1"], None),
+        (["250", "250.0"], None),
+        (["12E3", "1"], None),
+        (["$5", "$6"], None),
+        (["1,5", "2,5"], None),
+        (["0.12345678901234567890123", "1"], None),
+    ],
+)
+def test_a_kept_column_becomes_numbers_only_if_they_are_written_back_alike(fresh, cells, kept):
+    assert column(fresh, cells, keep=["x"]) == (kept or cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["$1,200.50", "-$3", "$-4", "($5.25)", "$ 6"], [1200.5, -3, -4, -5.25, 6]),
+        (["1.200,50 €", "-3,5 €"], [1200.5, -3.5]),
+        (["12.5%", "(3%)", "0"], [12.5, -3, 0]),
+        (["(0.04)", "\u22120.5", "1.5-", "1e-3"], [-0.04, -0.5, -1.5, 0.001]),
+        (["1,234,567", "12,34,567"], [1234567, 1234567]),
+        (["14.03.2019", "01.02.2019", ""], [date(2019, 3, 14), date(2019, 2, 1), None]),
+        (["3/14/2019", "1/2/2019"], [date(2019, 3, 14), date(2019, 1, 2)]),
+        (["14 Mar 2019", "1 May 2019"], [date(2019, 3, 14), date(2019, 5, 1)]),
+        (["14.03.2019 10:30"], [datetime(2019, 3, 14, 10, 30)]),
+    ],
+)
+def test_numbers_and_dates_are_read_however_they_are_written(fresh, cells, values):
+    assert column(fresh, cells) == values
+
+
+def test_a_code_that_is_named_under_columns_is_a_measure(fresh):
+    assert column(fresh, ["+1,5", "-02,5", "NA"], columns={"x": "zscore"}) == [1.5, -2.5, None]
+
+
+def test_dateformat_settles_day_and_month(fresh):
+    assert column(fresh, ["01/02/2019"], options={"dateformat": "%d/%m/%Y"}) == [date(2019, 2, 1)]
+
+
+@pytest.mark.parametrize("keep", [[], ["x"]])
+def test_a_number_under_nullstr_is_matched_by_value(fresh, keep):
+    cells = ["-200.0", "-200", "2.5"]
+    assert column(fresh, cells, options={"nullstr": [-200]}, keep=keep) == [None, None, 2.5]
+
+
+def test_percentages_among_plain_numbers_are_refused(fresh):
+    with pytest.raises(InputError, match=r"mixes units: % and none.*keep"):
+        column(fresh, ["12%", "0.5"])
+    assert column(fresh, ["12%", "0.5"], keep=["x"]) == ["12%", "0.5"]
+
+
+TABLE = "k,x,y\n1,1.5,10\n2,2.5,20\n4,3.5,15\n7,4.5,40\n"
+TABLE_ROWS = [(1, 1.5, 10), (2, 2.5, 20), (4, 3.5, 15), (7, 4.5, 40)]
+HEADLESS = TABLE.partition("\n")[2]
+
+
+@pytest.mark.parametrize(
+    ("content", "remedy"),
+    [
+        (TABLE + "Total,12,85\n", "{footer: 1}"),
+        (TABLE + ",12,85\n\n", "{footer: 1}"),
+        (TABLE.replace(",", ";").replace(".", ",") + "Razem;12,0;85\n", "{footer: 1}"),
+        (TABLE + "Total,12,85\n\nSource: us\n", "{footer: 2}"),
+        (TABLE.replace("y\n", "y\n,[m],kg\n"), "{skip_after_header: 1}"),
+        (TABLE.replace("k,", ""), "{row_names: true}"),
+        (TABLE.replace(",y", ""), "{row_names: false}"),
+        (HEADLESS, "{header: false}"),
+        (HEADLESS.replace(",", "   "), "{header: false}"),
+        ("2018,2019,2020\n" + HEADLESS, "{header: true}"),
+        ("Report\n\n2018,2019,2020\n" + HEADLESS, "{header: true}"),
+        ("My title\nk  x y\n" + HEADLESS.replace(",", "  ") + "\n", None),
+    ],
+    ids=range(12),
+)
+def test_the_option_that_a_refusal_gives_reads_every_row(fresh, content, remedy):
+    options = {}
+    if remedy:
+        with pytest.raises(InputError) as refusal:
+            read(fresh, content)
+        assert remedy in str(refusal.value)
+        options = yaml_text.parse(remedy, "remedy")[0]
+    assert read(fresh, content, options=options)[1] == TABLE_ROWS
+
+
+def test_a_row_that_looks_like_a_margin_can_be_declared_data(fresh):
+    assert len(read(fresh, TABLE + "14,12,85\n", options={"footer": 0})[1]) == 5
+    content = TABLE.replace("y\n", "y\nx,x,x\n")
+    assert len(read(fresh, content, options={"skip_after_header": 0, "nullstr": "x"})[1]) == 5
+
+
+@pytest.mark.parametrize("delim", [",", " "])
+def test_the_row_names_that_r_writes_are_a_column(fresh, delim):
+    content = '"x","y"\n"Mazda RX4",21,6\n"Valiant",18.1,4\n'.replace(",", delim)
+    assert read(fresh, content) == (
+        ["column0", "x", "y"],
+        [("Mazda RX4", 21, 6), ("Valiant", 18.1, 4)],
+    )
+
+
+def test_a_space_as_delim_keeps_empty_cells_but_not_padding(fresh):
+    options = {"delim": " "}
+    assert read(fresh, "a b c\n1  3\n4 5 6\n", options=options)[1] == [(1, None, 3), (4, 5, 6)]
+    assert read(fresh, " a   b\n 1  20\n10   2\n", options=options)[1] == [(1, 20), (10, 2)]
+
+
+def test_mixed_line_ends_do_not_hide_an_unclosed_quote(fresh):
+    with pytest.raises(InputError, match="unclosed quote"):
+        read(fresh, 'a,b\r\n1,x\n2,"y\n3,z\n')
+
+
+def test_json_keeps_what_a_guessed_type_would_change(fresh):
+    line = '{{"x": {}, "a": "01-02-03", "b": "2019-03-14T10:00:00+02:00", "c": "2019-03-14"}}\n'
+    content = "".join(map(line.format, ['"?"', 1, 2.5]))
+    with pytest.raises(InputError, match="nullstr"):
+        read(fresh, content, "a.jsonl")
+    _, rows = read(fresh, content, "a.jsonl", {"nullstr": ["?"]})
+    assert rows[0] == (None, "01-02-03", "2019-03-14T10:00:00+02:00", date(2019, 3, 14))
+    assert [row[0] for row in rows] == [None, 1, 2.5]
