@@ -18,9 +18,11 @@ _HINTS = {
     "alias": 'Put a value that starts with * in quotes, as in "*_usd".',
     "alphabetic or numeric": 'Put a value that starts with * in quotes, as in "*/5 * * * *".',
     "'\\t'": "Indent with spaces, not tabs.",
+    "'`'": "Remove the ``` lines around it.",
     "duplicate key": "Remove one of them.",
     "mapping values are not allowed": (
-        "Check the indentation, put a # before a title, and quote a value that holds ': '."
+        "Check the indentation, put a # before a title, and quote a value that holds ': '. "
+        "In pasted text, retype the space after each colon: it may be a no-break space."
     ),
     "but got '{'": "Inside [ ] or { }, put a value that holds ${VAR} in quotes.",
 }

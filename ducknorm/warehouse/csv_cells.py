@@ -92,7 +92,19 @@ def load(warehouse: Warehouse, path: Path, options: Mapping[str, Any], table: st
         warehouse.connection.execute(
             f"CREATE OR REPLACE TABLE {table} AS FROM {_reader(copy, dialect)}"
         )
-    return Cells(warehouse, table, names, delim)
+    cells = Cells(warehouse, table, names, delim)
+    _require_every_line(cells, lines)
+    return cells
+
+
+def _require_every_line(cells: Cells, lines: str) -> None:
+    """Raise if lines were lost. When it pads rows, DuckDB drops all after an unclosed quote."""
+    value = cells.warehouse.value
+    rows = value(f"SELECT count(*) FROM {cells.table}")
+    surplus = value(f"SELECT count(*) FROM {lines} WHERE trim(line) <> ''") - rows
+    breaks = rf"len(regexp_extract_all(concat({', '.join(cells.names)}), '\r\n?|\n'))"
+    if surplus > 0 and surplus > (value(f"SELECT sum({breaks}) FROM {cells.table}") or 0):
+        raise duckdb.InvalidInputException(f"the lines after row {rows:,} cannot be read")
 
 
 def _reader(path: Path, options: Mapping[str, Any]) -> str:

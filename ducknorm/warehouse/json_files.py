@@ -43,5 +43,6 @@ def read(warehouse: Warehouse, spec: SourceSpec, paths: Sequence[Path]) -> str:
     if mixed:
         texts = ", ".join(f"{name(column)} ->> '$' AS {name(column)}" for column in mixed)
         relation = f"(SELECT * REPLACE ({texts}) FROM {table})"
-    named = [column for column in types if types[column] == "VARCHAR" and spec.measures(column)]
-    return TextTypes(warehouse, spec, relation, paths[0].name).typed([*mixed, *guessed, *named])
+    strings = [column for column in types if types[column] == "VARCHAR"] + guessed
+    named = [column for column in strings if spec.measures(column)]
+    return TextTypes(warehouse, spec, relation, paths[0].name).typed([*mixed, *named], strings)

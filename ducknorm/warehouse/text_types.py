@@ -18,8 +18,7 @@ from ducknorm.warehouse.source_spec import SourceSpec
 
 TYPE_OPTIONS = ("decimal_separator", "thousands", "nullstr", "types", "dateformat")
 _MOMENT = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
-_EXACT_SHAPES = {
-    "BOOLEAN": "(?i:true|false)",
+_ISO_SHAPES = {
     "DATE": r"\d{4}-\d\d-\d\d",
     "TIMESTAMP": _MOMENT,
     "TIMESTAMPTZ": rf"{_MOMENT}(Z|\+00(:?00)?)",
@@ -33,8 +32,9 @@ _SHAPES = {
     "percent": r".*%.*",
     "has .": r".*[.eEfF].*",
     "has ,": r".*[,eEfF].*",
+    "boolean": "(?i:true|false)",
     "year": date_text.SHAPE,
-    **_EXACT_SHAPES,
+    **_ISO_SHAPES,
 }
 
 
@@ -78,8 +78,11 @@ class TextTypes:
                 f"{suggest(self.mark, '.,')}"
             )
 
-    def typed(self, texts: Sequence[str]) -> str:
-        """Return the relation with `texts`, and the columns under `types`, cast."""
+    def typed(self, texts: Sequence[str], strings: Sequence[str] = ()) -> str:
+        """Return the relation with `texts`, and the columns under `types`, cast.
+
+        `strings` are known to be no numbers, so they change only if they hold dates.
+        """
         types = column_types(self.warehouse.connection, self.relation)
         declared = self._declared_types(Names(types))
         cells = {column: self._survey(column) for column in texts if column not in declared}
@@ -90,6 +93,7 @@ class TextTypes:
             for column, kind in types.items()
             if kind_of(kind) in NUMERIC
         }
+        casts |= {each: self._dates(each, self._survey(each)) or name(each) for each in strings}
         casts |= {column: self._as_declared(column, kind) for column, kind in declared.items()}
         problems = []
         for column, own in cells.items():
@@ -193,19 +197,32 @@ class TextTypes:
             return as_written if has_text else "CAST(NULL AS DOUBLE)"
         if cells.all(".") and (exact := self._exact_number(column)):
             return exact
-        for kind in _EXACT_SHAPES:
-            if cells.all(kind) and self._holds(column, f"TRY_CAST({value} AS {kind}) NOT NULL"):
-                return f"CAST({value} AS {kind})"
-        given = self.spec.options.get("dateformat")
-        forms = ([str(given)] if given else []) + ([None] if cells.all("year") else [])
-        for form in forms:
-            if dates := date_text.cast_sql(self.warehouse, self.relation, value, form):
-                return dates
+        if cells.all("boolean"):
+            return f"CAST({value} AS BOOLEAN)"
+        if dates := self._dates(column, cells):
+            return dates
         is_code = cells.having["code"] and not self.spec.measures(column)
         is_spoiled = cells.having["either"] > cells.total / 2 and not (is_code and cells.marks)
         if is_spoiled and not self.spec.keeps(column):
             raise InputError(self._not_numbers(column, cells))
         return as_written
+
+    def _dates(self, column: str, cells: _Cells) -> str | None:
+        """Return SQL for the column as dates or times, if it holds them beyond doubt."""
+        if not cells.total:
+            return None
+        value = self._value(column)
+        for kind in _ISO_SHAPES:
+            if cells.all(kind) and self._holds(column, f"TRY_CAST({value} AS {kind}) NOT NULL"):
+                return f"CAST({value} AS {kind})"
+        given = self.spec.options.get("dateformat")
+        if given and (
+            dates := date_text.cast_sql(self.warehouse, self.relation, value, str(given))
+        ):
+            return dates
+        if cells.all("year"):
+            return date_text.cast_sql(self.warehouse, self.relation, value, None)
+        return None
 
     def _exact_number(self, column: str) -> str | None:
         """Return SQL for the column as numbers, if DuckDB writes each back as the file has it."""

@@ -282,13 +282,18 @@ def test_a_space_as_delim_keeps_empty_cells_but_not_padding(fresh):
     assert read(fresh, " a   b\n 1  20\n10   2\n", options=options)[1] == [(1, 20), (10, 2)]
 
 
-def test_mixed_line_ends_do_not_hide_an_unclosed_quote(fresh):
+@pytest.mark.parametrize("content", ['a,b\r\n1,x\n2,"y\n3,z\n', 'a,b\n1,x\n"2,y\n3,z\n'])
+def test_an_unclosed_quote_loses_no_rows_silently(fresh, content):
     with pytest.raises(InputError, match="unclosed quote"):
-        read(fresh, 'a,b\r\n1,x\n2,"y\n3,z\n')
+        read(fresh, content)
+
+
+def test_a_quoted_cell_keeps_its_line_ends(fresh):
+    assert column(fresh, ["a\r\nb", "c\n\nd"]) == ["a\r\nb", "c\n\nd"]
 
 
 def test_json_keeps_what_a_guessed_type_would_change(fresh):
-    line = '{{"x": {}, "a": "01-02-03", "b": "2019-03-14T10:00:00+02:00", "c": "2019-03-14"}}\n'
+    line = '{{"x": {}, "a": "01-02-03", "b": "2019-03-14T10:00:00+02:00", "c": "14 Mar 2019"}}\n'
     content = "".join(map(line.format, ['"?"', 1, 2.5]))
     with pytest.raises(InputError, match="nullstr"):
         read(fresh, content, "a.jsonl")
