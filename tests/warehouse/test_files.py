@@ -7,7 +7,7 @@ import pytest
 
 from ducknorm import InputError
 from ducknorm.config import yaml_text
-from ducknorm.config.load import load
+from ducknorm.config.load import load_text
 from ducknorm.steps.open_source import open_source, read_only
 
 CLEAN = "zip,country,x,n\n01234,NA,1.5,1\n99999,DE,,2\n00001,FR,-1234.25,3\n"
@@ -15,18 +15,12 @@ ROWS = [("01234", "NA", 1.5, 1), ("99999", "DE", None, 2), ("00001", "FR", -1234
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-def read(project, content, name="data.csv", options=None, **settings):
+def read(folder, content, name="data.csv", options=None, **settings):
     if content is not None:
-        (project.folder / name).write_bytes(
-            content if isinstance(content, bytes) else content.encode()
-        )
-    project.configure(
-        database=None,
-        source={"file": name, "options": options or {}},
-        output={"file": "out/o.parquet"},
-        **settings,
-    )
-    config = load(project.path)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    settings["source"] = {"file": name, "options": options or {}}
+    settings["output"] = {"file": "out/o.parquet"}
+    config = load_text(yaml_text.dump(settings), folder / "p.yaml", "p.yaml")
     with read_only(config) as warehouse:
         snapshot = open_source(warehouse, config).snapshot
         return list(snapshot.types), warehouse.connection.sql(
@@ -57,17 +51,17 @@ def read(project, content, name="data.csv", options=None, **settings):
         '00001    "FR" -1234.25 3\n',
     ],
 )
-def test_untidy_csv_reads_as_the_clean_file_does(fresh, content):
-    assert read(fresh, content) == (["zip", "country", "x", "n"], ROWS)
+def test_untidy_csv_reads_as_the_clean_file_does(tmp_path, content):
+    assert read(tmp_path, content) == (["zip", "country", "x", "n"], ROWS)
 
 
 @pytest.mark.parametrize(
     ("name", "row", "header"),
     [("data.csv", "{},a\n", "x,y\n"), ("data.jsonl", '{{"x": {}, "y": "a"}}\n', "")],
 )
-def test_a_decimal_on_the_last_row_is_not_rounded(fresh, name, row, header):
+def test_a_decimal_on_the_last_row_is_not_rounded(tmp_path, name, row, header):
     _, rows = read(
-        fresh,
+        tmp_path,
         header + row.format(1) * 50_000 + row.format("NA" if header else '"NA"') + row.format(1.7),
         name,
     )
@@ -110,11 +104,11 @@ def test_a_decimal_on_the_last_row_is_not_rounded(fresh, name, row, header):
     ],
 )
 def test_what_is_ambiguous_names_the_option_that_settles_it(
-    fresh, content, message, options, first
+    tmp_path, content, message, options, first
 ):
     with pytest.raises(InputError, match=message):
-        read(fresh, content)
-    assert read(fresh, content, options=options)[1][0] == first
+        read(tmp_path, content)
+    assert read(tmp_path, content, options=options)[1][0] == first
 
 
 @pytest.mark.parametrize(
@@ -130,27 +124,27 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(
     ],
     ids=range(7),
 )
-def test_a_file_that_cannot_be_read_whole_is_refused(fresh, name, content, message):
+def test_a_file_that_cannot_be_read_whole_is_refused(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
-        read(fresh, content, name)
+        read(tmp_path, content, name)
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_a_glob_matches_columns_by_name_and_widens_types(fresh, kind):
+def test_a_glob_matches_columns_by_name_and_widens_types(tmp_path, kind):
     def write(name, **columns):
-        getattr(pd.DataFrame(columns), f"to_{kind}")(fresh.folder / f"{name}.{kind}", index=False)
+        getattr(pd.DataFrame(columns), f"to_{kind}")(tmp_path / f"{name}.{kind}", index=False)
 
     write("p[1]", x=[1], y=["a"])
     write("p[2]", y=["b"], x=[2.5])
-    assert read(fresh, None, f"p*.{kind}") == (["x", "y"], [(1, "a"), (2.5, "b")])
+    assert read(tmp_path, None, f"p*.{kind}") == (["x", "y"], [(1, "a"), (2.5, "b")])
     write("p[3]", x=[3])
     with pytest.raises(InputError, match="differ in the columns 'y'"):
-        read(fresh, None, f"p*.{kind}")
+        read(tmp_path, None, f"p*.{kind}")
 
 
-def column(project, cells, **settings):
+def column(folder, cells, **settings):
     content = "n,x\n" + "".join(f'{9 - i},"{cell}"\n' for i, cell in enumerate(cells))
-    return [row[1] for row in read(project, content, **settings)[1]]
+    return [row[1] for row in read(folder, content, **settings)[1]]
 
 
 @pytest.mark.parametrize("keep", [[], ["x"]])
@@ -169,8 +163,8 @@ def column(project, cells, **settings):
     ],
     ids=lambda cells: cells[0],
 )
-def test_what_a_type_would_change_stays_as_written(fresh, cells, keep):
-    assert column(fresh, cells, keep=keep) == cells
+def test_what_a_type_would_change_stays_as_written(tmp_path, cells, keep):
+    assert column(tmp_path, cells, keep=keep) == cells
 
 
 @pytest.mark.parametrize(
@@ -186,8 +180,8 @@ def test_what_a_type_would_change_stays_as_written(fresh, cells, keep):
         (["0.12345678901234567890123", "1"], None),
     ],
 )
-def test_a_kept_column_becomes_numbers_only_if_they_are_written_back_alike(fresh, cells, kept):
-    assert column(fresh, cells, keep=["x"]) == (kept or cells)
+def test_a_kept_column_becomes_numbers_only_if_they_are_written_back_alike(tmp_path, cells, kept):
+    assert column(tmp_path, cells, keep=["x"]) == (kept or cells)
 
 
 @pytest.mark.parametrize(
@@ -204,28 +198,30 @@ def test_a_kept_column_becomes_numbers_only_if_they_are_written_back_alike(fresh
         (["14.03.2019 10:30"], [datetime(2019, 3, 14, 10, 30)]),
     ],
 )
-def test_numbers_and_dates_are_read_however_they_are_written(fresh, cells, values):
-    assert column(fresh, cells) == values
+def test_numbers_and_dates_are_read_however_they_are_written(tmp_path, cells, values):
+    assert column(tmp_path, cells) == values
 
 
-def test_a_code_that_is_named_under_columns_is_a_measure(fresh):
-    assert column(fresh, ["+1,5", "-02,5", "NA"], columns={"x": "zscore"}) == [1.5, -2.5, None]
+def test_a_code_that_is_named_under_columns_is_a_measure(tmp_path):
+    assert column(tmp_path, ["+1,5", "-02,5", "NA"], columns={"x": "zscore"}) == [1.5, -2.5, None]
 
 
-def test_dateformat_settles_day_and_month(fresh):
-    assert column(fresh, ["01/02/2019"], options={"dateformat": "%d/%m/%Y"}) == [date(2019, 2, 1)]
+def test_dateformat_settles_day_and_month(tmp_path):
+    assert column(tmp_path, ["01/02/2019"], options={"dateformat": "%d/%m/%Y"}) == [
+        date(2019, 2, 1)
+    ]
 
 
 @pytest.mark.parametrize("keep", [[], ["x"]])
-def test_a_number_under_nullstr_is_matched_by_value(fresh, keep):
+def test_a_number_under_nullstr_is_matched_by_value(tmp_path, keep):
     cells = ["-200.0", "-200", "2.5"]
-    assert column(fresh, cells, options={"nullstr": [-200]}, keep=keep) == [None, None, 2.5]
+    assert column(tmp_path, cells, options={"nullstr": [-200]}, keep=keep) == [None, None, 2.5]
 
 
-def test_percentages_among_plain_numbers_are_refused(fresh):
+def test_percentages_among_plain_numbers_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"mixes units: % and none.*keep"):
-        column(fresh, ["12%", "0.5"])
-    assert column(fresh, ["12%", "0.5"], keep=["x"]) == ["12%", "0.5"]
+        column(tmp_path, ["12%", "0.5"])
+    assert column(tmp_path, ["12%", "0.5"], keep=["x"]) == ["12%", "0.5"]
 
 
 TABLE = "k,x,y\n1,1.5,10\n2,2.5,20\n4,3.5,15\n7,4.5,40\n"
@@ -251,52 +247,52 @@ HEADLESS = TABLE.partition("\n")[2]
     ],
     ids=range(12),
 )
-def test_the_option_that_a_refusal_gives_reads_every_row(fresh, content, remedy):
+def test_the_option_that_a_refusal_gives_reads_every_row(tmp_path, content, remedy):
     options = {}
     if remedy:
         with pytest.raises(InputError) as refusal:
-            read(fresh, content)
+            read(tmp_path, content)
         assert remedy in str(refusal.value)
         options = yaml_text.parse(remedy, "remedy")[0]
-    assert read(fresh, content, options=options)[1] == TABLE_ROWS
+    assert read(tmp_path, content, options=options)[1] == TABLE_ROWS
 
 
-def test_a_row_that_looks_like_a_margin_can_be_declared_data(fresh):
-    assert len(read(fresh, TABLE + "14,12,85\n", options={"footer": 0})[1]) == 5
+def test_a_row_that_looks_like_a_margin_can_be_declared_data(tmp_path):
+    assert len(read(tmp_path, TABLE + "14,12,85\n", options={"footer": 0})[1]) == 5
     content = TABLE.replace("y\n", "y\nx,x,x\n")
-    assert len(read(fresh, content, options={"skip_after_header": 0, "nullstr": "x"})[1]) == 5
+    assert len(read(tmp_path, content, options={"skip_after_header": 0, "nullstr": "x"})[1]) == 5
 
 
 @pytest.mark.parametrize("delim", [",", " "])
-def test_the_row_names_that_r_writes_are_a_column(fresh, delim):
+def test_the_row_names_that_r_writes_are_a_column(tmp_path, delim):
     content = '"x","y"\n"Mazda RX4",21,6\n"Valiant",18.1,4\n'.replace(",", delim)
-    assert read(fresh, content) == (
+    assert read(tmp_path, content) == (
         ["column0", "x", "y"],
         [("Mazda RX4", 21, 6), ("Valiant", 18.1, 4)],
     )
 
 
-def test_a_space_as_delim_keeps_empty_cells_but_not_padding(fresh):
+def test_a_space_as_delim_keeps_empty_cells_but_not_padding(tmp_path):
     options = {"delim": " "}
-    assert read(fresh, "a b c\n1  3\n4 5 6\n", options=options)[1] == [(1, None, 3), (4, 5, 6)]
-    assert read(fresh, " a   b\n 1  20\n10   2\n", options=options)[1] == [(1, 20), (10, 2)]
+    assert read(tmp_path, "a b c\n1  3\n4 5 6\n", options=options)[1] == [(1, None, 3), (4, 5, 6)]
+    assert read(tmp_path, " a   b\n 1  20\n10   2\n", options=options)[1] == [(1, 20), (10, 2)]
 
 
 @pytest.mark.parametrize("content", ['a,b\r\n1,x\n2,"y\n3,z\n', 'a,b\n1,x\n"2,y\n3,z\n'])
-def test_an_unclosed_quote_loses_no_rows_silently(fresh, content):
+def test_an_unclosed_quote_loses_no_rows_silently(tmp_path, content):
     with pytest.raises(InputError, match="unclosed quote"):
-        read(fresh, content)
+        read(tmp_path, content)
 
 
-def test_a_quoted_cell_keeps_its_line_ends(fresh):
-    assert column(fresh, ["a\r\nb", "c\n\nd"]) == ["a\r\nb", "c\n\nd"]
+def test_a_quoted_cell_keeps_its_line_ends(tmp_path):
+    assert column(tmp_path, ["a\r\nb", "c\n\nd"]) == ["a\r\nb", "c\n\nd"]
 
 
-def test_json_keeps_what_a_guessed_type_would_change(fresh):
+def test_json_keeps_what_a_guessed_type_would_change(tmp_path):
     line = '{{"x": {}, "a": "01-02-03", "b": "2019-03-14T10:00:00+02:00", "c": "14 Mar 2019"}}\n'
     content = "".join(map(line.format, ['"?"', 1, 2.5]))
     with pytest.raises(InputError, match="nullstr"):
-        read(fresh, content, "a.jsonl")
-    _, rows = read(fresh, content, "a.jsonl", {"nullstr": ["?"]})
+        read(tmp_path, content, "a.jsonl")
+    _, rows = read(tmp_path, content, "a.jsonl", {"nullstr": ["?"]})
     assert rows[0] == (None, "01-02-03", "2019-03-14T10:00:00+02:00", date(2019, 3, 14))
     assert [row[0] for row in rows] == [None, 1, 2.5]
