@@ -55,7 +55,7 @@ def typed_for_fit(warehouse: Warehouse, source: Source, fit: TableFit | None) ->
     if not fit or not source.config.settings.source.file or snapshot.parquet:
         return source
     texts = Names(column for column, kind in snapshot.kinds.items() if kind == "text")
-    fitted = [column for column in fit.inputs if texts.find(column)]
+    fitted = [column for column in fit.columns if texts.find(column)]
     return open_source(warehouse, source.config, fitted=fitted) if fitted else source
 
 
