@@ -23,7 +23,9 @@ def test_init_on_an_untidy_csv_writes_a_config_that_runs(project):
         "Report\n" + frame.to_csv(sep=";", decimal=",", index=False)
     )
     config = project.folder / "mine.yaml"
-    assert invoke("init", project.folder / "my data.csv", "-o", config).exit_code == 0
+    command = ("init", project.folder / "my data.csv", "-o", config)
+    assert "'ticket' looks numeric" in invoke(*command).stderr and not config.exists()
+    assert invoke(*command, "--keep", "ticket").exit_code == 0
     assert invoke("run", config).exit_code == 0
     out = pd.read_parquet(project.folder / "my data_normalized.parquet")
     assert list(out.postal) == list(frame.postal) and out.ticket[0] == "A/5"
