@@ -186,6 +186,7 @@ def export(
     config: ConfigPath,
     form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.sql,
     source: Annotated[str | None, typer.Option(help="The table that the SQL reads.")] = None,
+    columns: options.Columns = None,
     version: options.Version = None,
     inverse: options.Inverse = False,
     debug: Debug = False,
@@ -197,7 +198,8 @@ def export(
         with loaded(config) as pipeline:
             with environment.importing():
                 from ducknorm.commands.export import export
-            terminal.raw(export(pipeline, form, version, inverse, source, None))
+            names = [name.strip() for name in columns.split(",")] if columns else None
+            terminal.raw(export(pipeline, form, version, inverse, source, names))
 
 
 @app.command()

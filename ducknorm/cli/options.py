@@ -55,3 +55,4 @@ Adopt = Annotated[
 ToVersion = Annotated[
     int | None, Option("--to", min=1, metavar="N", help="Rebuild today's source under version N.")
 ]
+Columns = Annotated[str | None, Option(metavar="A,B", help="Only these fitted columns, in SQL.")]

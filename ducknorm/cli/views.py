@@ -113,7 +113,8 @@ def show_leaderboard(terminal: Terminal, board: list[dict[str, Any]], config: Pa
     terminal.show("", f"Nothing was published. Each method is an MLflow run: {ui}")
 
 
-def show_starter(terminal: Terminal, path: Path) -> None:
+def show_starter(terminal: Terminal, path: Path, warnings: list[str]) -> None:
+    terminal.show(*(_labelled("warning", text) for text in warnings))
     commands = [f"  {_command(name, path)}" for name in ("plan", "run")]
     terminal.show(f"Wrote {path}. Next:", *commands)
 

@@ -16,6 +16,8 @@ from ducknorm.config.load import load_text
 from ducknorm.config.schema import UNFIT_FOR_A_NAME
 from ducknorm.errors import InputError
 from ducknorm.steps.open_source import open_source, read_only
+from ducknorm.steps.profile_rows import profile_rows
+from ducknorm.steps.refuse_codes import code_problems
 from ducknorm.steps.resolve_columns import resolve_columns
 from ducknorm.transforms.recipe import NUMERIC, make_recipe
 from ducknorm.warehouse import catalog
@@ -39,7 +41,7 @@ normalize: auto
 
 # Passed through unchanged.
 {keep}
-{split}
+{split}{suspects}
 # always: each run learns again, so yesterday's rows change their values. Choose never once a model
 # is trained on the output: the first fit then stays until `ducknorm run --refit`. Or on_drift.
 refit: always
@@ -59,8 +61,8 @@ def init(
     destination: Path | None,
     options: Sequence[str] = (),
     keep: Sequence[str] = (),
-) -> Path:
-    """Write a config for the data, and return its path. `options` are `key=value` pairs."""
+) -> tuple[Path, list[str]]:
+    """Write a config, and return its path and warnings. `options` are `key=value` pairs."""
     folder = (destination.parent if destination else Path()).absolute()
     others = ""
     if _is_database(data):
@@ -78,7 +80,7 @@ def init(
     if path.exists():
         raise InputError(f"{path} already exists. Remove it, or name another with --output.")
     try:
-        features, kept, split = _examine(where | {"target": target}, keep, folder)
+        features, kept, split, suspects = _examine(where | {"target": target}, keep, folder)
     except InputError as error:
         raise InputError(f"{error}\n{_FLAGS}" if "output" in where else str(error)) from None
     lines = "".join(f"\n  - {_flow(column)}  # {why}" for column, why in kept.items())
@@ -93,18 +95,22 @@ def init(
         split=f"\n# Learn from the training rows only.\nfit_where: {_flow(split)}\n"
         if split
         else "",
+        suspects="".join(f"\n# Settle this before the first run: {line}\n" for line in suspects),
         example=_flow(features[0]),
     )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / SCHEMA_FILE).write_text(json_schema(), encoding="utf-8")
     path.write_text(text, encoding="utf-8")
-    return path
+    return path, suspects
 
 
 def _examine(
     settings: dict[str, Any], keep: Sequence[str], folder: Path
-) -> tuple[list[str], dict[str, str], str | None]:
-    """Open the source as `plan` does. Return the measures, why to keep others, and `fit_where`."""
+) -> tuple[list[str], dict[str, str], str | None, list[str]]:
+    """Open the source as `plan` does.
+
+    Returns the measures, why to keep the others, `fit_where`, and what looks like a code.
+    """
     config = _config(settings | {"keep": list(keep)}, folder)
     with read_only(config) as warehouse:
         source = open_source(warehouse, config)
@@ -113,9 +119,15 @@ def _examine(
         recipe = make_recipe(options, snapshot.kinds, snapshot.keys, config.origin.locate)
         kept = non_measures(warehouse, snapshot, recipe) | dict.fromkeys(keep, "as asked")
         written = _config(settings | {"keep": list(kept)}, folder)
-        resolve_columns(replace(source, config=written), None)  # refuses what `plan` would
+        source = replace(source, config=written)
+        profile = profile_rows(source, resolve_columns(source, None), 0, summarized=False)
         split = training_condition(warehouse, snapshot)
-    return [column for column in recipe.specs if column not in kept], kept, split
+    return (
+        [column for column in recipe.specs if column not in kept],
+        kept,
+        split,
+        code_problems(profile),
+    )
 
 
 def _is_database(data: Path) -> bool:

@@ -62,7 +62,7 @@ def _why_kept(profile: Profile, column: str) -> str:
         (column in recipe.by, "defines the groups"),
         (column == recipe.fold_key, "defines the folds"),
         (kind not in NUMERIC, "a boolean" if kind == "boolean" else "not numeric"),
-        (column in snapshot.keys, "a declared key"),
+        (column in snapshot.keys, "a key or a stored index"),
         (is_identifier(column, kind), "an identifier"),
         (column in recipe.specs, "its method is none"),
     ]

@@ -88,6 +88,8 @@ def given_fit(config: Config) -> TableFit:
     """Load the file that `fit` names. Policies that the YAML sets replace its own."""
     fit = serialize.loads(config.fit_text, f"{config.origin.locate('fit')}: {config.settings.fit}")
     asked = config.settings.model_dump(include={"out_of_range", "on_invalid"}, exclude_unset=True)
+    if "missing_values" in config.settings.model_fields_set:
+        fit = fit.with_codes(config.settings.missing_values)
     return replace(fit, policy=replace(fit.policy, **asked))
 
 

@@ -1,20 +1,26 @@
 """Stopping a first run from learning a code, such as -9999, as if it were a measurement."""
 
 import json
+from typing import TYPE_CHECKING
 
 from ducknorm.errors import raise_all
 from ducknorm.steps.profile_rows import Profile
 from ducknorm.transforms.missing_values import suspected_codes
 
+if TYPE_CHECKING:  # `init` and `plan` must not load MLflow
+    from ducknorm.steps.find_published import Published
 
-def refuse_codes(profile: Profile) -> None:
+
+def refuse_codes(profile: Profile, published: "Published") -> None:
     """Refuse values that look like codes. After a first run, the `code` guard does this."""
-    raise_all(code_problems(profile))
+    config = profile.source.config
+    if profile.columns.recipe and not published.in_output and not published.last:
+        raise_all([config.problem(line, "missing_values") for line in code_problems(profile)])
 
 
 def code_problems(profile: Profile) -> list[str]:
     """Describe each column that holds a suspect value, unless the config says that it has none."""
-    config, columns = profile.source.config, profile.columns
+    columns = profile.columns
     declared = profile.recipe.missing_values
     sample = profile.survey.drawn.learned.batch.values
     problems = []
@@ -30,5 +36,5 @@ def code_problems(profile: Profile) -> list[str]:
                 f"missing, set missing_values: {{{key}: [{codes}]}}. If it is real, set "
                 f"missing_values: {{{key}: []}}."
             )
-            problems.append(config.problem(message, "missing_values"))
+            problems.append(message)
     return problems

@@ -30,3 +30,17 @@ def test_init_on_an_untidy_csv_writes_a_config_that_runs(project):
     out = pd.read_parquet(project.folder / "my data_normalized.parquet")
     assert list(out.postal) == list(frame.postal) and out.ticket[0] == "A/5"
     assert out.area.std(ddof=0) == pytest.approx(1)
+
+
+def test_a_fitted_column_stays_a_measure_whatever_new_rows_look_like(project):
+    houses().to_csv(project.folder / "a.csv", index=False)
+    project.configure(database=None, source={"file": "a.csv"}, output={"file": "a.parquet"}).run()
+    new, out = project.folder / "b.csv", project.folder / "b.parquet"
+    new.write_text("id;region;area;income;age;price\n1;NA;NA;+22026,5;07;1\n")
+    result = project.cli("apply", "--source", new, "--output", out, "--accept")
+    assert result.exit_code == 0, result.stderr
+    (row,) = pd.read_parquet(out).itertuples()
+    known = houses()
+    assert row.region == "NA" and pd.isna(row.area)
+    assert row.income == pytest.approx((22026.5 - known.income.mean()) / known.income.std(ddof=0))
+    assert row.age == pytest.approx((7 - known.age.mean()) / known.age.std(ddof=0))

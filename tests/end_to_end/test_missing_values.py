@@ -7,12 +7,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ducknorm import InputError
-from tests.project import failed, houses
+from tests.project import failed, houses, invoke
 
 
 def test_a_first_run_refuses_a_code_until_it_is_declared_and_everything_then_follows_it(project):
     project.sql("UPDATE houses SET age = -9999, price = -9999 WHERE id % 20 = 0")
     assert "'age' is -9999 in 5% of rows" in project.cli("plan").stdout
+    written = project.folder / "new.yaml"
+    assert "'age' is -9999" in invoke("init", project.database, "-o", written).stdout
+    assert "'age' is -9999" in written.read_text()
     with pytest.raises(InputError, match=r'missing_values: {"age": \[-9999\]}.*{"age": \[\]}'):
         project.run()
     result = project.configure(missing_values=[-9999]).run()
