@@ -19,7 +19,7 @@ from prefect.schedules import Cron, Interval
 from prefect.types.entrypoint import EntrypointType
 
 from ducknorm.config.load import load
-from ducknorm.config.schema import Schedule
+from ducknorm.config.schedule import Schedule
 from ducknorm.errors import InputError
 from ducknorm.flows.prefect_api import close_abandoned, process_tag
 from ducknorm.request import Request

@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+import unicodedata
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -61,7 +62,8 @@ class Config:
 
     @property
     def name(self) -> str:
-        return self.settings.name or UNFIT_FOR_A_NAME.sub("_", self.path.stem)
+        stem = unicodedata.normalize("NFC", self.path.stem)
+        return self.settings.name or UNFIT_FOR_A_NAME.sub("_", stem)
 
     @property
     def state(self) -> State:

@@ -1,8 +1,7 @@
 """The keys of a pipeline's YAML. Defaults are written here and nowhere else."""
 
-import datetime as dt
 import re
-import zoneinfo
+import unicodedata
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
@@ -18,14 +17,13 @@ from pydantic import (
 from ducknorm.config.base import OneOrMany, Section, Word
 from ducknorm.config.checks import CheckEntry
 from ducknorm.config.guard import Guard, Level, one_level_for_all
+from ducknorm.config.schedule import Schedule
 from ducknorm.config.yaml_text import Path
-from ducknorm.errors import suggest
 from ducknorm.transforms.evaluation.models import Model
 from ducknorm.transforms.recipe import FitOptions, OnInvalid, OutOfRange, Policy
 from ducknorm.transforms.spec import Spec
 
 UNFIT_FOR_A_NAME = re.compile(r"[^\w .+()-]|^[. ]")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 Method = Annotated[Spec, PlainValidator(Spec.parse), PlainSerializer(Spec.written)]
 
@@ -38,17 +36,10 @@ def _or_table_name(section: type[Section]) -> BeforeValidator:
     )
 
 
-def _seconds(value: Any) -> Any:
-    if match := re.fullmatch(r"([\d.]+) *([smhd])[a-z]*", str(value).strip().lower()):
-        return float(match[1]) * _SECONDS[match[2]]
-    return value
-
-
-Interval = Annotated[dt.timedelta, BeforeValidator(_seconds, json_schema_input_type=float | str)]
-
-
 def _name(value: str) -> str:
-    if UNFIT_FOR_A_NAME.search(value) or not 0 < len(value.encode()) <= 120:
+    value = unicodedata.normalize("NFC", value)
+    unmarked = "".join(char for char in value if not unicodedata.category(char).startswith("M"))
+    if UNFIT_FOR_A_NAME.search(unmarked) or not 0 < len(value.encode()) <= 120:
         raise ValueError("a name has up to 120 letters, digits, spaces and _ - . + ( )")
     return value
 
@@ -98,33 +89,6 @@ class Evaluate(Section):
     def _one_scheme(self) -> Self:
         if self.order_by and self.group_by:
             raise ValueError("give order_by or group_by, not both")
-        return self
-
-
-class Schedule(Section):
-    cron: str | None = None
-    interval: Interval | None = None
-    """Seconds, or a number with a unit: 90s, 15m, 6h, 1d."""
-    timezone: str = "UTC"
-
-    @model_validator(mode="after")
-    def _valid(self) -> Self:
-        from cronsim import CronSim, CronSimError
-
-        if (self.cron is None) == (self.interval is None):
-            raise ValueError("give cron or interval, and not both")
-        if self.interval is not None and self.interval.total_seconds() < 1:
-            raise ValueError("interval must be at least a second")
-        if self.timezone not in (zones := zoneinfo.available_timezones() | {"UTC"}):
-            hint = suggest(self.timezone, sorted(zones))
-            raise ValueError(f"unknown timezone {self.timezone!r}. {hint}")
-        try:
-            if self.cron is not None and not self.cron.startswith("@"):
-                CronSim(self.cron, dt.datetime.now())
-        except CronSimError as error:
-            raise ValueError(
-                f'cron {self.cron!r}: {error}. Write five fields, as in "0 6 * * *".'
-            ) from None
         return self
 
 

@@ -1,0 +1,78 @@
+"""Prefect's internals that are needed before a flow starts: its settings and its cron parser.
+
+Importing this module loads no Prefect.
+"""
+
+import importlib.util
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+
+@cache
+def cron_parser() -> Any:
+    """Return the class that Prefect reads cron with, without the second that Prefect takes."""
+    package = importlib.util.find_spec("prefect")
+    assert package and package.origin
+    file = Path(package.origin).parent / "_vendor/croniter/croniter.py"
+    spec = importlib.util.spec_from_file_location("prefect_croniter", file)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.croniter
+
+
+def inside_a_flow() -> bool:
+    context = sys.modules.get("prefect.context")
+    return bool(context and (context.FlowRunContext.get() or context.TaskRunContext.get()))
+
+
+@contextmanager
+def settings_from_environment() -> Iterator[None]:
+    """Load Prefect, and give it settings that no profile, prefect.toml or .env has a say in."""
+    is_first = "prefect.context" not in sys.modules
+    with redirect_stderr(io.StringIO()):  # the package reads those files, and complains of them
+        from prefect.settings import Profile, Settings
+    with _without_settings_files():
+        from prefect import context
+
+        ours = context.SettingsContext(profile=Profile(name="ducknorm"), settings=Settings())
+    if is_first:
+        context.GLOBAL_SETTINGS_CONTEXT = ours
+    with ours:
+        yield
+
+
+@contextmanager
+def _without_settings_files() -> Iterator[None]:
+    from prefect.settings.base import PrefectBaseSettings
+    from prefect.settings.sources import EnvFilterSettingsSource
+
+    def sources(cls: Any, model: Any, init_settings: Any, **unused: Any) -> tuple[Any, ...]:
+        # Unfiltered, a variable such as HOME or URL would be read as the field of that name.
+        return init_settings, EnvFilterSettingsSource(model, env_filter=list(model.model_fields))
+
+    hook = "settings_customise_sources"
+    usual = vars(PrefectBaseSettings)[hook]
+    setattr(PrefectBaseSettings, hook, classmethod(sources))
+    try:
+        yield
+    finally:
+        setattr(PrefectBaseSettings, hook, usual)
+
+
+def reload_callers_settings() -> None:
+    """Give Prefect the settings that it would have if the caller had imported it."""
+    if "prefect.context" in sys.modules:
+        from prefect import context
+        from prefect.settings import Settings
+
+        with suppress(ValueError, OSError):  # a broken settings file is no fault of the run
+            usual = {"settings": Settings()}
+            context.GLOBAL_SETTINGS_CONTEXT = context.GLOBAL_SETTINGS_CONTEXT.model_copy(
+                update=usual
+            )
