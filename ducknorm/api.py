@@ -12,7 +12,7 @@ from ducknorm.commands.run import run_request
 from ducknorm.flows.launch import launch
 from ducknorm.request import Request
 from ducknorm.result import ResultJson
-from ducknorm.runtime import environment
+from ducknorm.runtime import caller
 
 
 def run(
@@ -31,8 +31,9 @@ def run(
 
     A run that fails its checks returns with the status `rejected`. Bad config or data raises
     `InputError`, and any other failure `DucknormError`. Inside a Prefect flow this is a subflow.
+    Calls from several threads take turns.
     """
-    with environment.borrowed():
+    with caller.borrowed():
         flags = {"publish": publish, "rechoose": rechoose, "force": force}
         flags |= {"refit": refit, "accept": accept, "adopt": adopt}
         request = run_request(Path(config), dict(overrides or {}), from_run, **flags)

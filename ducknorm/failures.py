@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from ducknorm.config.config import Config
 from ducknorm.errors import DucknormError, InputError
+from ducknorm.tracking.access import refusal
 from ducknorm.warehouse.connection import is_disk_full
 
 
@@ -29,6 +30,8 @@ def _message(error: Exception, config: Config) -> str:
             f"the disk is full ({cause}). The published output is whole. Free some space and run "
             "again."
         )
+    if message := refusal(error):
+        return message
     if type(error).__module__.startswith("mlflow"):
         cause = cause.partition(" failed with")[0] + " failed" if "API request" in cause else cause
         return (

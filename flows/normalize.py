@@ -8,6 +8,7 @@ from prefect.runtime import flow_run
 
 from ducknorm.failures import explained
 from ducknorm.flows import prefect_api
+from ducknorm.flows.abandoned import close_abandoned, process_tag
 from ducknorm.flows.prefect_api import TaskRunner
 from ducknorm.request import Request
 from ducknorm.result import ResultJson, failed_checks, headline
@@ -98,7 +99,7 @@ class Rejected(Exception):
 def normalize_and_report(request: Request) -> ResultJson:
     """Run one pipeline inside a flow run, and show the result in Prefect."""
     with explained(request.config):
-        prefect_api.close_abandoned()
+        close_abandoned()
         result = normalize(request)
     get_run_logger().info("%s", headline(result))
     if not prefect_api.attach_summary(result):
@@ -121,7 +122,7 @@ def run_flow(request: Request) -> ResultJson:
         results.append(normalize_and_report(request))
         fail_if_rejected(results[0])
 
-    with explained(pipeline), tags("ducknorm", prefect_api.process_tag()):
+    with explained(pipeline), process_tag() as process, tags("ducknorm", process):
         try:
             started(str(pipeline.path), pipeline.variables.hide_in(request.overrides))
         except Exception:  # with a result, the run was rejected or lost Prefect at its very end

@@ -1,28 +1,18 @@
-"""Keeping Prefect's records: tasks, summaries, and no run stuck as Running or lost at exit.
-
-This is the only file that uses Prefect's internals.
-"""
+"""Keeping Prefect's records, partly through its internals: tasks, summaries and logs."""
 
 import logging
-import os
 import re
-import socket
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, ParamSpec, TypeVar
-from uuid import UUID
 
-import psutil
-from prefect import get_client, task
+from prefect import task
 from prefect._internal.concurrency import services
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
-from prefect.states import Crashed
 
 from ducknorm.config.config import Config
 from ducknorm.failures import explained
@@ -31,9 +21,6 @@ from ducknorm.result import ResultJson, headline
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-_PROCESS = "ducknorm-process:"
-_OPEN = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
 
 
 class TaskRunner:
@@ -71,37 +58,6 @@ def attach_summary(result: ResultJson) -> bool:
     except Exception:  # the work is done and recorded in MLflow, which this must not hide
         return False
     return True
-
-
-def process_tag() -> str:
-    return f"{_PROCESS}{socket.gethostname()}:{os.getpid()}"
-
-
-def close_abandoned() -> None:
-    """Mark as crashed the open runs whose process, on this machine, is gone."""
-    mine = f"{_PROCESS}{socket.gethostname()}:"
-    ours = FlowRunFilter.model_validate({"tags": {"all_": ["ducknorm"]}, "state": _OPEN})
-    crashed = partial(Crashed, message="Its process was killed.")
-    with get_client(sync_client=True) as client:
-        for run in client.read_flow_runs(flow_run_filter=ours):
-            pids = [int(tag.removeprefix(mine)) for tag in run.tags if tag.startswith(mine)]
-            last_seen = run.updated.timestamp() if run.updated else time.time()
-            if pids and not _alive(pids[-1], last_seen):
-                client.set_flow_run_state(run.id, crashed(), force=True)
-                for task_run in client.read_task_runs(task_run_filter=_open_tasks(run.id)):
-                    client.set_task_run_state(task_run.id, crashed(), force=True)
-
-
-def _alive(pid: int, since: float) -> bool:
-    try:
-        process = psutil.Process(pid)
-        return process.status() != psutil.STATUS_ZOMBIE and process.create_time() <= since + 60
-    except psutil.NoSuchProcess:
-        return False
-
-
-def _open_tasks(run_id: UUID) -> TaskRunFilter:
-    return TaskRunFilter.model_validate({"flow_run_id": {"any_": [run_id]}, "state": _OPEN})
 
 
 def flush_records(timeout: float = 10) -> None:

@@ -10,24 +10,29 @@ from typing import Any
 
 from prefect import flow, get_client
 from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
+from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.runtime import flow_run
 from prefect.schedules import Cron, Interval
+from prefect.states import Cancelled, State
 from prefect.types.entrypoint import EntrypointType
 
 from ducknorm.config.load import load
 from ducknorm.config.schedule import Schedule
 from ducknorm.errors import InputError
-from ducknorm.flows.prefect_api import close_abandoned, process_tag
+from ducknorm.flows.abandoned import close_abandoned, process_tag
 from ducknorm.request import Request
 from ducknorm.result import ResultJson
 from ducknorm.runtime import environment
 from ducknorm.runtime.child import exit_with_descendants, stop_with_parent
 
 _POLL_SECONDS = 2
+_WORKING_DIRECTORY = "DUCKNORM_SERVED_FROM"
+"""Holds `serve`'s working directory, which a run enters only once Prefect has its settings."""
+_OVERLAPS = "Another run of this pipeline was still going."
 
 
 @flow(name="ducknorm-run", persist_result=False)
@@ -39,7 +44,7 @@ def scheduled(
     rechoose: bool = False,
     refit: bool = False,
     accept: bool = False,
-) -> ResultJson:
+) -> ResultJson | State:
     """Normalize a table, as its YAML is now.
 
     Args:
@@ -51,12 +56,18 @@ def scheduled(
         refit: Learn again, whatever the YAML's refit says. Ends a rollback's pin.
         accept: Publish although a guard objects.
     """
-    with get_client(sync_client=True) as client:
-        client.update_flow_run(flow_run.id, tags=[*flow_run.tags, process_tag()])
-    pipeline = load(config, overrides)
-    request = Request(
-        pipeline, "run", overrides or {}, None, publish, rechoose, force, refit, accept
-    )
+    os.chdir(os.environ[_WORKING_DIRECTORY])
+    with process_tag() as process, get_client(sync_client=True) as client:
+        client.update_flow_run(flow_run.id, tags=[*flow_run.tags, process])
+        pipeline = load(config, overrides)
+        fell_due = client.read_flow_run(flow_run.id).auto_scheduled
+        if fell_due and pipeline.state.is_running(pipeline.name):  # as `ducknorm run`, say
+            return Cancelled(message=_OVERLAPS)
+        flags = publish, rechoose, force, refit, accept
+        return _run(Request(pipeline, "run", overrides or {}, None, *flags))
+
+
+def _run(request: Request) -> ResultJson:
     with environment.importing():
         from ducknorm.flows.normalize import fail_if_rejected, normalize_and_report
     environment.hush()
@@ -65,29 +76,43 @@ def scheduled(
     return result
 
 
-def deployment(name: str, path: str, schedule: Schedule | None) -> RunnerDeployment:
+def deployment(
+    name: str, path: str, schedule: Schedule | None, active: bool = True, paused: bool = False
+) -> RunnerDeployment:
     when = None
     if schedule and schedule.cron:
-        when = Cron(schedule.cron, timezone=schedule.timezone)
+        when = Cron(schedule.cron, timezone=schedule.timezone, active=active)
     elif schedule and schedule.interval:
-        when = Interval(schedule.interval, timezone=schedule.timezone)
+        when = Interval(schedule.interval, timezone=schedule.timezone, active=active)
     return RunnerDeployment.from_flow(
         scheduled,
         name=name,
         schedules=[when] if when else [],
+        paused=paused,
         parameters={"config": path},
         tags=["ducknorm"],
         description=f"Runs `{Path(path).name}`, as it is when the run starts.",
         concurrency_limit=ConcurrencyLimitConfig(
-            limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
+            limit=1, collision_strategy=ConcurrencyLimitStrategy.ENQUEUE
         ),
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
 
 
-async def _deploy(runner: Runner, name: str, path: str, schedule: Schedule | None) -> None:
-    identifier = await runner.aadd_deployment(deployment(name, path, schedule))
+async def _deploy(
+    runner: Runner, name: str, path: str, schedule: Schedule | None, resume: bool = False
+) -> None:
+    """Create or update a deployment. What was switched off in Prefect stays off.
+
+    Stopping `serve` pauses its deployments, so starting it has to `resume` them.
+    """
     async with get_client() as client:
+        active, paused = True, False
+        with suppress(ObjectNotFound):
+            before = await client.read_deployment_by_name(f"{scheduled.name}/{name}")
+            active = all(each.active for each in before.schedules)
+            paused = before.paused and not resume
+        identifier = await runner.aadd_deployment(deployment(name, path, schedule, active, paused))
         open_states = {"type": {"any_": ["SCHEDULED", "RUNNING"]}}
         ours = {"deployment_id": {"any_": [identifier]}, "state": open_states}
         runs = await client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(ours))
@@ -102,13 +127,29 @@ async def _deploy(runner: Runner, name: str, path: str, schedule: Schedule | Non
             await client.update_global_concurrency_limit(limit.name, freed)
 
 
+async def _cancel_overlapping(names: list[str]) -> None:
+    """Cancel the runs that fell due during another. Those started by hand go on waiting."""
+    waiting = FlowRunFilter.model_validate(
+        {"state": {"name": {"any_": ["AwaitingConcurrencySlot"]}}}
+    )
+    ours = DeploymentFilter.model_validate(
+        {"name": {"any_": names}, "tags": {"all_": ["ducknorm"]}}
+    )
+    async with get_client() as client:
+        for run in await client.read_flow_runs(flow_run_filter=waiting, deployment_filter=ours):
+            if run.auto_scheduled:
+                await client.set_flow_run_state(run.id, Cancelled(message=_OVERLAPS))
+
+
 async def _follow(
     runner: Runner, names: dict[str, str], deployed: dict[str, Schedule | None]
 ) -> None:
-    """Deploy edits of `schedule`. A broken file keeps its schedule, and fails its runs."""
+    """Cancel overlapping runs, and deploy edits of `schedule`. A broken file keeps its schedule."""
     seen: dict[str, int] = {}
     while True:
         await asyncio.sleep(_POLL_SECONDS)
+        with suppress(Exception):
+            await _cancel_overlapping(list(names.values()))
         for path, name in names.items():
             with suppress(Exception):  # Prefect may be down for a moment; the next turn retries
                 if (modified := os.stat(path).st_mtime_ns) != seen.get(path):
@@ -129,7 +170,7 @@ async def main(ready: Path, names: dict[str, str]) -> None:
     runner = Runner("ducknorm", query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=None)
     deployed = {path: _schedule(path, None) for path in names}
     for path, name in names.items():
-        await _deploy(runner, name, path, deployed[path])
+        await _deploy(runner, name, path, deployed[path], resume=True)
     ready.touch()
     following = asyncio.create_task(_follow(runner, names, deployed))
     try:
@@ -144,7 +185,8 @@ if __name__ == "__main__":
     )
 
     stop_with_parent(lambda: os.kill(os.getpid(), signal.SIGTERM), grace=10)
-    names = dict(zip(sys.argv[2::2], sys.argv[3::2], strict=True))
+    names = dict(zip(sys.argv[3::2], sys.argv[4::2], strict=True))
+    os.environ[_WORKING_DIRECTORY] = sys.argv[2]
     with suppress(SystemExit):
         asyncio.run(module.main(Path(sys.argv[1]), names))
     exit_with_descendants()

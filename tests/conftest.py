@@ -9,6 +9,7 @@ from ducknorm.runtime import environment
 from ducknorm.runtime.servers import start_prefect
 from ducknorm.runtime.state import State
 from tests.project import Project
+from tests.proxy import Proxy
 
 for name in list(os.environ):
     if name.startswith(("PREFECT_", "MLFLOW_", "DUCKNORM_")):
@@ -64,6 +65,12 @@ def project(tmp_path, monkeypatch, prefect_server, empty_store):
     monkeypatch.chdir(elsewhere)
     yield made
     assert not list(elsewhere.iterdir()), "something was written to the working directory"
+
+
+@pytest.fixture
+def proxy():
+    with Proxy() as started:
+        yield started
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Loading and running the pipelines that a command names."""
 
 import gc
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -38,8 +37,6 @@ def going_on(terminal: Terminal, path: Path | None) -> Iterator[None]:
 
 def run_all(terminal: Terminal, requests: Sequence[Request]) -> None:
     for state, batch in groupby(requests, lambda request: request.config.state):
-        if not os.environ.get("PREFECT_API_URL"):  # keeps the user's own profiles out of it
-            os.environ["PREFECT_HOME"] = str(state.make("prefect"))
         with launch(state, terminal.debug) as run_flow:
             gc.freeze()
             for request in batch:

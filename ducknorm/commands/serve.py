@@ -13,7 +13,7 @@ from ducknorm.config.load import load
 from ducknorm.config.variables import without_password
 from ducknorm.errors import InputError, listed, raise_all
 from ducknorm.failures import explained
-from ducknorm.flows.launch import require_api
+from ducknorm.flows.launch import client_variables, own_settings, require_api
 from ducknorm.runtime import environment, servers
 from ducknorm.runtime.child import Child, Server
 from ducknorm.runtime.state import State
@@ -38,19 +38,14 @@ def serve(
     configs = _load_all(paths)
     state = configs[0].state
     with suppress(KeyboardInterrupt), ExitStack() as held:
-        variables = dict(os.environ)
         server = None
-        if api := variables.get("PREFECT_API_URL"):
-            require_api()
+        if api := os.environ.get("PREFECT_API_URL"):
+            with own_settings(state, None):
+                require_api()
             lines = [f"Prefect: {without_password(api).rstrip('/').removesuffix('/api')}"]
         else:
             ports = servers.ports(prefect_port, servers.PREFECT_PORT)
             server = held.enter_context(servers.start_prefect(state, True, ports))
-            variables |= {
-                "PREFECT_HOME": str(state.prefect_home),
-                "PREFECT_API_URL": f"{server.url}/api",
-                "PREFECT_API_AUTH_STRING": state.prefect_password(),
-            }
             password_file = state.prefect_home / "password"
             lines = [f"Prefect: {server.url}  (the password is in {password_file})"]
         children, links = _mlflow(held, configs, mlflow_port)
@@ -60,8 +55,10 @@ def serve(
         ready = Path(held.enter_context(tempfile.TemporaryDirectory()), "ready")
         pipelines = [text for config in configs for text in (str(config.path), config.name)]
         log = state.make("logs") / "runs.log"
-        command = "ducknorm.flows.schedule", [str(ready), *pipelines]
-        children.append(held.enter_context(Child("the scheduler", *command, variables, log)))
+        command = "ducknorm.flows.schedule", [str(ready), os.getcwd(), *pipelines]
+        variables = os.environ | client_variables(state, server)
+        scheduler = Child("the scheduler", *command, variables, log, folder=log.parent)
+        children.append(held.enter_context(scheduler))
         _watch(children, until=ready.exists)
         for config, link in zip(configs, links, strict=True):
             lines += [f"{config.name}: {_when(config)}", f"  MLflow: {link}"]

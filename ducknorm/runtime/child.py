@@ -19,6 +19,7 @@ from ducknorm.errors import DucknormError
 
 _START_TIMEOUT = 180  # outlasts a cold start on a busy machine, yet reports a hung one
 _LOG_BYTES = 10 << 20  # a longer log is started again
+_PATH_VARIABLES = ("PYTHONPATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "PREFECT_API_SSL_CERT_FILE")
 
 
 class Child:
@@ -30,7 +31,9 @@ class Child:
         environment: Mapping[str, str],
         log: Path,
         fds: Sequence[int] = (),
+        folder: Path | None = None,
     ) -> None:
+        """Start `module`. With a `folder` to work in, it finds no settings files in ours."""
         self.title, self.log = title, log
         is_full = log.exists() and log.stat().st_size > _LOG_BYTES
         with open(log, "wb" if is_full else "ab") as output:
@@ -39,7 +42,8 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                env=environment,
+                env=_with_absolute_paths(environment),
+                cwd=folder,
                 pass_fds=fds,
                 start_new_session=True,  # Ctrl-C must reach only the parent
             )
@@ -73,12 +77,13 @@ class Server(Child):
         environment: Mapping[str, str],
         log: Path,
         ports: Sequence[int],
+        folder: Path | None = None,
     ) -> None:
         with _listen(title, ports) as listener:
             self.port: int = listener.getsockname()[1]
             self.url = f"http://127.0.0.1:{self.port}"
             fd = listener.fileno()
-            super().__init__(title, module, [str(fd), *arguments], environment, log, [fd])
+            super().__init__(title, module, [str(fd), *arguments], environment, log, [fd], folder)
 
     def wait(self, path: str) -> None:
         """Wait until `path` answers. The request sits in the socket's queue during start-up."""
@@ -91,6 +96,15 @@ class Server(Child):
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(2)
         raise self.failure()
+
+
+def _with_absolute_paths(environment: Mapping[str, str]) -> dict[str, str]:
+    """Make the variables that hold paths mean the same in any working directory."""
+    absolute = dict(environment)
+    for name in _PATH_VARIABLES:
+        if paths := environment.get(name):
+            absolute[name] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
+    return absolute
 
 
 def _listen(title: str, ports: Sequence[int]) -> socket.socket:

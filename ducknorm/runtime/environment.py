@@ -1,11 +1,15 @@
-"""Process-wide settings that the libraries need, and how to put a caller's back afterwards."""
+"""Process-wide settings: the variables that a run honours, and those that it sets."""
 
 import gc
+import ipaddress
 import logging
 import os
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
+from urllib.parse import urlparse
+
+from ducknorm.runtime import mlflow_internals, prefect_internals
 
 PRIVATE = {
     "DO_NOT_TRACK": "1",
@@ -18,24 +22,96 @@ PRIVATE = {
 }
 """Nothing phones home."""
 
-_DEFAULTS = {
+HONOURED = {
+    "MLFLOW_TRACKING_URI": (
+        "MLFLOW_TRACKING_*",
+        "MLFLOW_HTTP_*",
+        "MLFLOW_WORKSPACE",
+        "MLFLOW_S3_*",
+        "MLFLOW_GCS_*",
+        "MLFLOW_BOTO_*",
+        "MLFLOW_KERBEROS_*",
+        "MLFLOW_MYSQL_*",
+        "MLFLOW_*MULTIPART_*",
+        "MLFLOW_ALLOW_FILE_STORE",
+    ),
+    "PREFECT_API_URL": ("PREFECT_API_*", "PREFECT_CLIENT_*"),
+}
+"""The variable that names a team's server, and those that say how to reach it."""
+
+_FIXED = PRIVATE | {
+    "MLFLOW_DISABLE_AGENT_HINT": "1",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",  # its own default waits four minutes for a dead server
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_UV_AUTO_DETECT": "false",  # or a uv.lock in the working directory goes into the model
 }
-_NOISY = ("mlflow", "alembic", "great_expectations", "distributed")
+_TOOLS = ("MLFLOW_", "_MLFLOW_", "PREFECT_", "GX_")
+_SET_ASIDE = "DUCKNORM_SET_ASIDE_"
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+NOISY = ("mlflow", "alembic", "great_expectations", "distributed")
 
 
 def prepare() -> None:
-    """Set the environment that the libraries read when they are imported."""
-    os.environ.update(_DEFAULTS | dict(os.environ) | PRIVATE)
+    """Set the environment that the libraries read, and set aside what they must not."""
+    for name in _ignored():
+        os.environ[_SET_ASIDE + name] = os.environ.pop(name)
+    os.environ.update(_FIXED)
+    # MLflow's own default waits four minutes for a dead server.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = _unproxied_hosts()
+
+
+def variable(name: str) -> str | None:
+    """Return a variable as the user set it, even if the libraries are not shown it."""
+    return os.environ.get(_SET_ASIDE + name, os.environ.get(name))
+
+
+def _ignored() -> list[str]:
+    """List the tools' variables that have no say in a run."""
+    kept = [each for server, rest in HONOURED.items() if os.environ.get(server) for each in rest]
+    kept += mlflow_internals.ACTIVE_MODEL_VARIABLES
+    if prefect_internals.inside_a_flow():
+        kept.append("PREFECT_*")
+    return [
+        name
+        for name, value in os.environ.items()
+        if name.upper().startswith(_TOOLS)
+        and value != _FIXED.get(name)
+        and not any(fnmatchcase(name, pattern) for pattern in kept)
+    ]
+
+
+def _unproxied_hosts() -> str:
+    """Return the user's `no_proxy` with loopback added, which no proxy could reach."""
+    given = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    hosts = [host.strip() for host in given.split(",") if host.strip()]
+    if "*" in hosts:
+        return "*"
+    for server in HONOURED:
+        with suppress(ValueError):
+            address = ipaddress.ip_address(urlparse(os.environ.get(server, "")).hostname or "")
+            if address.is_loopback or address.is_unspecified:
+                hosts.append(str(address))
+    return ",".join(dict.fromkeys([*hosts, *_LOOPBACK]))
+
+
+@contextmanager
+def changed(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set variables, and afterwards restore the whole environment."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def hush() -> None:
     """Silence the libraries' loggers, after importing them. Failures come as exceptions."""
-    for name in _NOISY:
+    for name in NOISY:
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
 
@@ -49,22 +125,3 @@ def importing() -> Iterator[None]:
     finally:
         if collecting:
             gc.enable()
-
-
-@contextmanager
-def borrowed() -> Iterator[None]:
-    """Run `prepare`, and afterwards restore the caller's environment and logging."""
-    environment, root = dict(os.environ), logging.getLogger()
-    handlers, loggers = root.handlers[:], [root, *map(logging.getLogger, _NOISY)]
-    levels = [logger.level for logger in loggers]
-    try:
-        with warnings.catch_warnings():
-            prepare()
-            yield
-    finally:
-        for key in os.environ.keys() - environment.keys():
-            del os.environ[key]
-        os.environ.update(environment)
-        root.handlers[:] = handlers  # importing Prefect installs its own
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)

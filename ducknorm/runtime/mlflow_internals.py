@@ -1,6 +1,9 @@
-"""Every use of MLflow's internals: its tables, its migrations and its server's settings."""
+"""Every use of MLflow's internals: its tables, migrations, globals and server settings."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -33,6 +36,41 @@ CONFIG_PATHS = "SELECT DISTINCT value FROM tags WHERE key = 'ducknorm.config_pat
 MOVE_CONFIG_PATH = (
     "UPDATE tags SET value = :new WHERE key = 'ducknorm.config_path' AND value = :old"
 )
+ACTIVE_MODEL_VARIABLES = ["MLFLOW_ACTIVE_MODEL_ID", "_MLFLOW_ACTIVE_MODEL_ID"]
+"""MLflow reads them once for each thread, so hiding them would lose the caller their model."""
+
+
+@contextmanager
+def without_active_model() -> Iterator[None]:
+    """Keep this thread's metrics off the caller's active model."""
+    from mlflow.tracking.fluent import _get_active_model_context
+
+    context = _get_active_model_context()
+    active, context._model_id = context._model_id, None
+    try:
+        yield
+    finally:
+        context._model_id = active
+
+
+def without_autologging() -> AbstractContextManager[None]:
+    """Keep the models that a run fits out of the caller's `mlflow.autolog()`."""
+    autologging = sys.modules.get("mlflow.utils.autologging_utils")
+    return autologging.disable_autologging() if autologging else nullcontext()
+
+
+def callers_tracking_uri() -> str | None:
+    """Return what `mlflow.set_tracking_uri` was given, if it was called."""
+    return getattr(
+        sys.modules.get("mlflow.tracking._tracking_service.utils"), "_tracking_uri", None
+    )
+
+
+def registry_of(tracking_uri: str) -> str | None:
+    """Return the registry that goes with a store, whatever `mlflow.set_registry_uri` was given."""
+    from mlflow.tracking._model_registry.utils import _get_default_registry_uri_for_tracking_uri
+
+    return _get_default_registry_uri_for_tracking_uri(tracking_uri)
 
 
 @cache

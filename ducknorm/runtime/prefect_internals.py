@@ -49,20 +49,17 @@ def settings_from_environment() -> Iterator[None]:
 
 @contextmanager
 def _without_settings_files() -> Iterator[None]:
-    from prefect.settings.base import PrefectBaseSettings
-    from prefect.settings.sources import EnvFilterSettingsSource
+    from prefect.settings import sources
 
-    def sources(cls: Any, model: Any, init_settings: Any, **unused: Any) -> tuple[Any, ...]:
-        # Unfiltered, a variable such as HOME or URL would be read as the field of that name.
-        return init_settings, EnvFilterSettingsSource(model, env_filter=list(model.model_fields))
+    def nothing(*arguments: Any) -> dict[str, Any]:
+        return {}
 
-    hook = "settings_customise_sources"
-    usual = vars(PrefectBaseSettings)[hook]
-    setattr(PrefectBaseSettings, hook, classmethod(sources))
+    readers = {name: getattr(sources, name) for name in ("_read_toml_file", "_read_dotenv_file")}
+    vars(sources).update(dict.fromkeys(readers, nothing))
     try:
         yield
     finally:
-        setattr(PrefectBaseSettings, hook, usual)
+        vars(sources).update(readers)
 
 
 def reload_callers_settings() -> None:
@@ -72,7 +69,5 @@ def reload_callers_settings() -> None:
         from prefect.settings import Settings
 
         with suppress(ValueError, OSError):  # a broken settings file is no fault of the run
-            usual = {"settings": Settings()}
-            context.GLOBAL_SETTINGS_CONTEXT = context.GLOBAL_SETTINGS_CONTEXT.model_copy(
-                update=usual
-            )
+            ours = context.GLOBAL_SETTINGS_CONTEXT
+            context.GLOBAL_SETTINGS_CONTEXT = ours.model_copy(update={"settings": Settings()})

@@ -31,13 +31,14 @@ def start_prefect(state: State, full: bool = False, ports: Sequence[int] = (0,))
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "10",
+        "PREFECT_SERVER_DEPLOYMENTS_CONCURRENCY_SLOT_WAIT_SECONDS": "5",
         # Events outweigh all else that Prefect stores of a run, and only the UI's feed reads them.
         "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": str(full),
     }
     arguments = [str(database), "full" if full else "recording"]
     log = state.make("logs") / "prefect.log"
     module = "ducknorm.runtime.prefect_server"
-    return Server("the Prefect server", module, arguments, environment, log, ports)
+    return Server("the Prefect server", module, arguments, environment, log, ports, log.parent)
 
 
 def start_mlflow(state: State, ports: Sequence[int]) -> Server:

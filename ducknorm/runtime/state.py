@@ -25,7 +25,7 @@ class State:
 
     @property
     def tracks_locally(self) -> bool:
-        return not os.environ.get("MLFLOW_TRACKING_URI")
+        return self.tracking_uri == sqlite_uri("sqlite", self.mlflow_database)
 
     @property
     def tracking_uri(self) -> str:
@@ -70,12 +70,18 @@ class State:
                 path.write_text(f"ducknorm:{secrets.token_urlsafe(24)}\n")
             return path.read_text().strip()
 
+    def is_running(self, pipeline: str) -> bool:
+        return is_locked(self._lock_file(pipeline))
+
+    def _lock_file(self, pipeline: str) -> Path:
+        return self.make("locks") / f"{pipeline}.lock"
+
     @contextmanager
     def exclusive(
         self, pipeline: str, timeout: float, waiting: Callable[[str], None]
     ) -> Iterator[Path]:
         """Keep other runs of the pipeline out, and lend an empty scratch folder meanwhile."""
-        lock = FileLock(self.make("locks") / f"{pipeline}.lock", thread_local=False)
+        lock = FileLock(self._lock_file(pipeline), thread_local=False)
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -94,6 +100,14 @@ class State:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
             lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with FileLock(path, timeout=0):
+            return False
+    except Timeout:
+        return True
 
 
 def sqlite_uri(scheme: str, path: Path) -> str:

@@ -23,14 +23,15 @@ _REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic")
 def save_model(fit_json: str, folder: Path, model_id: str, run_id: str) -> Path:
     package = _pack_maths(folder)
     (folder / "fit.json").write_text(fit_json, encoding="utf-8")
+    # An input schema would refuse integers for doubles, and drop columns that pass through.
+    signature = ModelSignature(params=ParamSchema([ParamSpec("inverse", "boolean", False)]))
     mlflow.pyfunc.save_model(
         str(folder / "model"),
         loader_module=f"{package.name}.served",
         data_path=str(folder / "fit.json"),
         code_paths=[str(package)],
-        mlflow_model=Model(run_id=run_id, model_id=model_id),
-        # An input schema would refuse integers for doubles, and drop columns that pass through.
-        signature=ModelSignature(params=ParamSchema([ParamSpec("inverse", "boolean", False)])),
+        # Given to `save_model` itself, a signature draws a warning that asks for rows to store.
+        mlflow_model=Model(run_id=run_id, model_id=model_id, signature=signature),
         pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
     )
     return folder / "model"

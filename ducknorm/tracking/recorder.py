@@ -23,6 +23,7 @@ from mlflow.entities import (
 from ducknorm import __version__
 from ducknorm.config import yaml_text
 from ducknorm.config.config import Config
+from ducknorm.runtime.mlflow_internals import without_active_model
 from ducknorm.tracking.model import save_model
 from ducknorm.tracking.store import CONFIG_FILE, MODEL_ID, OWNER, STATUS, Store, local_folder
 
@@ -74,12 +75,13 @@ class Recorder:
     ) -> None:
         now = int(time.time() * 1000)
         known = {k: v for k, v in (metrics or {}).items() if v is not None and math.isfinite(v)}
-        self.client.log_batch(
-            self.id,
-            [Metric(key, float(value), now, 0) for key, value in known.items()],
-            [Param(key, self.hide(str(value))[:6000]) for key, value in (params or {}).items()],
-            [RunTag(key, str(value)[:8000]) for key, value in (tags or {}).items()],
-        )
+        with without_active_model():
+            self.client.log_batch(
+                self.id,
+                [Metric(key, float(value), now, 0) for key, value in known.items()],
+                [Param(key, self.hide(str(value))[:6000]) for key, value in (params or {}).items()],
+                [RunTag(key, str(value)[:8000]) for key, value in (tags or {}).items()],
+            )
 
     def files(self, files: Mapping[str, Any]) -> None:
         """Log artifacts. Text is stored as it is, so hide secrets first; the rest becomes JSON."""

@@ -15,9 +15,10 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from ducknorm.config.variables import without_password
-from ducknorm.errors import InputError
-from ducknorm.runtime import mlflow_store
+from ducknorm.errors import DucknormError, InputError
+from ducknorm.runtime import mlflow_internals, mlflow_store
 from ducknorm.runtime.state import State, path_of
+from ducknorm.tracking.access import refusal
 from ducknorm.transforms import serialize
 from ducknorm.transforms.table_fit import TableFit
 
@@ -26,6 +27,10 @@ FIT_FILE, CONFIG_FILE, SUMMARY_FILE = "fit.json", "config.yaml", "summary.json"
 REPORT_FILE = "report.html"
 STATUS, OWNER = "ducknorm.status", "ducknorm.owner"
 MODEL_ID, MODEL_RUN = "ducknorm.model_id", "ducknorm.model_run"
+# A server with accounts denies access to what does not exist. A user who may not read the pipeline
+# at all is still turned away, when its experiment is looked up.
+_ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "PERMISSION_DENIED")
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
 @contextmanager
@@ -34,14 +39,17 @@ def if_present() -> Iterator[None]:
     try:
         yield
     except MlflowException as error:
-        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
-            raise
+        if error.error_code in _ABSENT:
+            return
+        if message := refusal(error):
+            raise DucknormError(message) from error
+        raise
 
 
 def connect(state: State, relocate: bool = True) -> MlflowClient:
     """Return a client. A local store is first created, migrated and relocated, as it needs."""
     if not state.tracks_locally:
-        return MlflowClient(state.tracking_uri)
+        return MlflowClient(state.tracking_uri, mlflow_internals.registry_of(state.tracking_uri))
     if relocate:
         mlflow_store.make_ready(state)
     else:
@@ -88,7 +96,9 @@ class Store:
             self.client.restore_experiment(found.experiment_id)
         if found or not create:
             return found.experiment_id if found else None
-        location = self.state.artifacts.as_uri() if self.state.tracks_locally else None
+        # With no server to choose a place, artifacts would follow the working directory.
+        is_database = self.state.tracking_uri.startswith(_DATABASES)
+        location = self.state.artifacts.as_uri() if is_database else None
         kind = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on tracing
         try:
             return self.client.create_experiment(self.name, location, kind)

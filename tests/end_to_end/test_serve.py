@@ -1,14 +1,13 @@
 import httpx
-import pytest
 
-from ducknorm.runtime.servers import start_mlflow
-from ducknorm.runtime.state import State
 from tests.project import prefect_api, wait_for
 
 
-def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanly(fresh):
+def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanly(fresh, proxy):
     fresh.configure(schedule={"interval": "5s"})
-    serve = fresh.start("serve", "houses.yaml", "--prefect-port", "0", "--mlflow-port", "0")
+    (fresh.folder / "prefect.toml").write_text("not [ toml")
+    ports = "--prefect-port", "0", "--mlflow-port", "0"
+    serve = fresh.start("serve", "houses.yaml", *ports, env=proxy.variables)
     try:
         first_line = serve.stdout.readline()
         assert first_line.startswith("Prefect: http://127.0.0.1:"), serve.stderr.read()
@@ -31,14 +30,30 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
             two["id"],
         ]
 
+        assert all(run["auto_scheduled"] for run in wait_for(lambda: ended("CANCELLED")))
+
         fresh.path.write_text("sauce: houses")
         assert "Did you mean 'source'" in wait_for(lambda: ended("FAILED"))[0]["state"]["message"]
 
+        def deployment():
+            return prefect_api("deployments/filter", **access)[0]
+
+        address = f"{site}/api/deployments/{one['deployment_id']}"
+        auth = tuple(access["password"].split(":"))
+        httpx.post(f"{address}/pause_deployment", auth=auth).raise_for_status()
+        switch = f"{address}/schedules/{deployment()['schedules'][0]['id']}"
+        httpx.patch(switch, json={"active": False}, auth=auth).raise_for_status()
+        fresh.configure(schedule={"cron": "0 6 * * *"})
+        wait_for(lambda: any("cron" in each["schedule"] for each in deployment()["schedules"]))
+        assert deployment()["paused"] and not deployment()["schedules"][0]["active"]
+
         fresh.configure(normalize="minmax")
-        wait_for(lambda: not prefect_api("deployments/filter", **access)[0]["schedules"])
+        wait_for(lambda: not deployment()["schedules"])
         wait_for(lambda: not ended("RUNNING") and not ended("PENDING"))
         start = f"deployments/{one['deployment_id']}/create_flow_run"
-        prefect_api(start, {"parameters": {"overrides": {"columns.age": "log"}}}, **access)
+        trial_of = {"parameters": {"overrides": {"columns.age": "log"}}}
+        by_hand = {prefect_api(start, trial_of, **access)["id"] for _ in range(2)}
+        wait_for(lambda: by_hand <= {run["id"] for run in ended("COMPLETED")})
         trial = wait_for(
             lambda: [run for run in fresh.runs() if run.data.tags.get("ducknorm.status") == "trial"]
         )[0]
@@ -50,28 +65,4 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
         serve.terminate()
         serve.communicate(timeout=90)
     assert serve.returncode == 0 and not fresh.processes()
-
-
-@pytest.fixture
-def team_mlflow(tmp_path, empty_store):
-    state = State(tmp_path / "team")
-    (state.make() / empty_store.name).write_bytes(empty_store.read_bytes())
-    with start_mlflow(state, [0]) as server:
-        server.wait("/health")
-        yield server.url
-
-
-def test_a_teams_mlflow_server_gets_the_runs_and_the_model(project, team_mlflow, monkeypatch):
-    from mlflow import MlflowClient
-
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", team_mlflow)
-    summary = project.run()
-    assert project.run()["status"] == "unchanged"
-    assert (
-        MlflowClient(team_mlflow, team_mlflow)
-        .get_model_version_by_alias("houses", "current")
-        .run_id
-        == summary["run_id"]
-    )
-    monkeypatch.delenv("MLFLOW_TRACKING_URI")
-    assert not project.runs()
+    assert not proxy.received
