@@ -60,17 +60,18 @@ def scheduled(
     with process_tag() as process, get_client(sync_client=True) as client:
         client.update_flow_run(flow_run.id, tags=[*flow_run.tags, process])
         pipeline = load(config, overrides)
-        fell_due = client.read_flow_run(flow_run.id).auto_scheduled
-        if fell_due and pipeline.state.is_running(pipeline.name):  # as `ducknorm run`, say
-            return Cancelled(message=_OVERLAPS)
         flags = publish, rechoose, force, refit, accept
-        return _run(Request(pipeline, "run", overrides or {}, None, *flags))
+        request = Request(pipeline, "run", overrides or {}, None, *flags)
+        return _run(request, fell_due=client.read_flow_run(flow_run.id).auto_scheduled)
 
 
-def _run(request: Request) -> ResultJson:
+def _run(request: Request, fell_due: bool) -> ResultJson | State:
     with environment.importing():
         from ducknorm.flows.normalize import fail_if_rejected, normalize_and_report
     environment.hush()
+    pipeline = request.config
+    if fell_due and pipeline.state.is_running(pipeline.name):  # as `ducknorm run`, say
+        return Cancelled(message=_OVERLAPS)
     result = normalize_and_report(request)
     fail_if_rejected(result)
     return result

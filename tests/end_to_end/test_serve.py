@@ -32,17 +32,24 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
 
         assert all(run["auto_scheduled"] for run in wait_for(lambda: ended("CANCELLED")))
 
+        def cancelled_after_starting():
+            return [run for run in ended("CANCELLED") if run["start_time"] and run["run_count"]]
+
+        with fresh.state.exclusive("houses", 90, print):  # as `ducknorm run` would
+            wait_for(cancelled_after_starting)
+
         fresh.path.write_text("sauce: houses")
-        assert "Did you mean 'source'" in wait_for(lambda: ended("FAILED"))[0]["state"]["message"]
+        wait_for(lambda: any("mean 'source'" in run["state"]["message"] for run in ended("FAILED")))
 
         def deployment():
             return prefect_api("deployments/filter", **access)[0]
 
         address = f"{site}/api/deployments/{one['deployment_id']}"
-        auth = tuple(access["password"].split(":"))
-        httpx.post(f"{address}/pause_deployment", auth=auth).raise_for_status()
+        login = {"auth": tuple(access["password"].split(":")), "timeout": 30}
+        # A busy server answers 503, and expects another try.
+        wait_for(lambda: httpx.post(f"{address}/pause_deployment", **login).is_success)
         switch = f"{address}/schedules/{deployment()['schedules'][0]['id']}"
-        httpx.patch(switch, json={"active": False}, auth=auth).raise_for_status()
+        wait_for(lambda: httpx.patch(switch, json={"active": False}, **login).is_success)
         fresh.configure(schedule={"cron": "0 6 * * *"})
         wait_for(lambda: any("cron" in each["schedule"] for each in deployment()["schedules"]))
         assert deployment()["paused"] and not deployment()["schedules"][0]["active"]
