@@ -1,17 +1,16 @@
 """Group keys, in one text form for Python and SQL, whatever type a table library gives them."""
 
-import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from ducknorm.errors import InputError, listed
 from ducknorm.transforms.kernels.jit import Ints
+from ducknorm.transforms.key_forms import form_of, is_form, key_sql, key_texts
 from ducknorm.transforms.sql import quoting
 
 MAX_GROUPS = 100_000  # each group adds to the saved fit and to the exported SQL
@@ -24,21 +23,37 @@ Key = tuple[str | None, ...]
 class Grouping:
     columns: tuple[str, ...]
     forms: tuple[str, ...]
-    """How each column's values become text: as a `number`, a `time`, or plain `text`."""
+    """How each column's values become text: see `key_forms`."""
     keys: tuple[Key, ...]
 
+    def __post_init__(self) -> None:
+        if not all(map(is_form, self.forms)):
+            raise ValueError(f"{listed(self.forms)} are not all forms of a group key")
+
     @classmethod
-    def learn(cls, columns: Sequence[str], arrays: Sequence[pa.ChunkedArray]) -> Self:
-        keys = set(_distinct(arrays, columns)[0])
+    def learn(
+        cls,
+        columns: Sequence[str],
+        arrays: Sequence[pa.ChunkedArray],
+        collations: Mapping[str, str] | None = None,
+    ) -> Self:
+        """Find the keys that occur. Text that its column's collation equates is one key."""
+        forms = []
+        for column, array in zip(columns, arrays, strict=True):
+            form = form_of(array.type, (collations or {}).get(column, ""))
+            if form is None:
+                raise InputError(unusable_key_message(column, array.type))
+            forms.append(form)
+        keys = set(_distinct(columns, forms, arrays, limited=True)[0])
         ordered = sorted(keys, key=lambda key: [(part is None, part) for part in key])
-        return cls(tuple(columns), tuple(_form(array.type) for array in arrays), tuple(ordered))
+        return cls(tuple(columns), tuple(forms), tuple(ordered))
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def codes(self, arrays: Sequence[pa.ChunkedArray]) -> Ints:
         """Return each row's group, or -1 for an unseen one. NULL is a key like any other."""
-        keys, rows = _distinct(arrays, None)
+        keys, rows = _distinct(self.columns, self.forms, arrays, limited=False)
         return np.array([self._index.get(key, -1) for key in keys], np.int64)[rows]
 
     @cached_property
@@ -52,67 +67,54 @@ class Grouping:
         """Return SQL for the row's group, from 1, or NULL. A cast to an ENUM is a hash look-up."""
         parts = []
         for column, form in zip(self.columns, self.forms, strict=True):
-            text = _SQL_FORMS[form].format(x=quoting.name(column))
+            text = key_sql(column, form)
             parts.append(f"coalesce(length({text}) || ':' || {text}, '-')")
         encoded = (("-" if p is None else f"{len(p)}:{p}" for p in key) for key in self.keys)
         members = ", ".join(quoting.text("".join(key)) for key in encoded)
         return f"enum_code(TRY_CAST({' || '.join(parts)} AS ENUM({members})))::BIGINT + 1"
 
 
-_SQL_FORMS = {
-    "text": "CAST({x} AS VARCHAR)",
-    "time": "strftime(make_timestamp(epoch_us({x})), '%Y-%m-%d %H:%M:%S.%f')",
-    "number": (
-        "(CASE WHEN isnan({x}) THEN NULL WHEN {x} = TRY_CAST({x} AS HUGEINT) "
-        "THEN {x}::HUGEINT::VARCHAR ELSE {x}::DOUBLE::VARCHAR END)"
-    ),
-}
+def unusable_key_message(column: str, kind: object) -> str:
+    return f"by: column {column!r} holds {kind}, which cannot be a group key. Convert it to text."
 
 
-def _form(kind: pa.DataType) -> str:
-    if pa.types.is_dictionary(kind):
-        return _form(kind.value_type)
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return "time"
-    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    return "number" if numeric else "text"
-
-
-def _text(value: Any) -> str | None:
-    if isinstance(value, str) or value is None:
-        return value
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int | float | Decimal):  # pandas makes 1 into 1.0 beside a missing value
-        whole = -1e38 < value < 1e38 and value == int(value)
-        return None if value != value else str(int(value)) if whole else repr(float(value))
-    if isinstance(value, dt.date):
-        moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
-        moment = moment.astimezone(dt.UTC) if moment.tzinfo else moment
-        return moment.strftime("%Y-%m-%d %H:%M:%S.%f")
-    return str(value)
+def _encoded(column: str, form: str, array: pa.ChunkedArray) -> tuple[list[str | None], Ints]:
+    """Return the texts of a column's different values, and each row's index among them."""
+    if form_of(array.type) is None:
+        raise InputError(unusable_key_message(column, array.type))
+    plain = array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
+    whole = plain.combine_chunks()
+    is_extension = isinstance(whole, pa.ExtensionArray)
+    encoded = (whole.storage if is_extension else whole).dictionary_encode(null_encoding="encode")
+    is_uuid = whole.type == pa.uuid()
+    texts = key_texts(encoded.dictionary.cast(whole.type) if is_uuid else encoded.dictionary, form)
+    if texts is None:
+        raise InputError(
+            f"by: column {column!r} held {form.split()[0]} values at fit, but now holds "
+            f"{whole.type}. Convert it back, or refit."
+        )
+    return texts, encoded.indices.to_numpy()
 
 
 def _distinct(
-    arrays: Sequence[pa.ChunkedArray], limited: Sequence[str] | None
+    columns: Sequence[str], forms: Sequence[str], arrays: Sequence[pa.ChunkedArray], limited: bool
 ) -> tuple[list[Key], Ints]:
     """Return the keys that occur, and each row's index among them."""
     rows = np.zeros(len(arrays[0]), np.int64)
     places = np.zeros((1, 0), np.int64)
     values: list[np.ndarray] = []
-    for array in arrays:
-        plain = array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
-        encoded = plain.combine_chunks().dictionary_encode(null_encoding="encode")
-        size = max(len(encoded.dictionary), 1)
-        rows = rows * size + encoded.indices.to_numpy()
-        pairs = np.arange(len(encoded.dictionary))
+    for column, form, array in zip(columns, forms, arrays, strict=True):
+        own_texts, indices = _encoded(column, form, array)
+        size = max(len(own_texts), 1)
+        rows = rows * size + indices
+        pairs = np.arange(len(own_texts))
         if values:
             pairs, rows = np.unique(rows, return_inverse=True)
         if limited and len(pairs) > MAX_GROUPS:
             raise InputError(
-                f"by: {listed(limited)} makes more than {MAX_GROUPS:,} groups, which is the limit. "
+                f"by: {listed(columns)} makes more than {MAX_GROUPS:,} groups, which is the limit. "
                 "Group by something coarser."
             )
         places = np.column_stack([places[pairs // size], pairs % size])
-        values.append(np.array([_text(value) for value in encoded.dictionary.to_pylist()], object))
+        values.append(np.array(own_texts, object))
     return list(zip(*(texts[places[:, i]] for i, texts in enumerate(values)), strict=True)), rows

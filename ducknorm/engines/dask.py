@@ -1,9 +1,10 @@
 """The engine for Dask. Workers read and write the Parquet files; only summaries come back."""
 
+import os
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate
@@ -19,36 +20,37 @@ from ducknorm.transforms.sql.quoting import name
 from ducknorm.transforms.summaries.merging import M, merge_all
 from ducknorm.warehouse.batches import Part
 from ducknorm.warehouse.catalog import column_types
-from ducknorm.warehouse.connection import Connection, Warehouse
+from ducknorm.warehouse.connection import Connection, Warehouse, with_enough_memory
 from ducknorm.warehouse.files import parquet_sql
 from ducknorm.warehouse.source import Snapshot
 from ducknorm.warehouse.source_spec import SourceSpec
 
 _PART_VALUES = 25_000_000  # larger parts have less overhead, but cost more to retry
 _RETRIES = 3
-_WORKER_WAIT = 60
+_WORKER_WAIT = 300  # a cluster that scales from zero may have to start a machine
 WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": 128 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
 """Lets a worker reuse one batch's memory for the next. Dask's default doubles the time to read."""
 
 
 @contextmanager
 def connect(address: str, scratch: Path, place: str) -> Iterator[Any]:
-    """Lend a client of the cluster at `address`, or of a new one if that is `local`."""
+    """Lend a client of the cluster at `address`, or of a new one if that is `local`.
+
+    The client is never Dask's default one, and a default one of the caller's is not used.
+    """
     try:
-        import dask
-        from prefect_dask import DaskTaskRunner
+        from distributed import Client
     except ImportError:
         remedy = 'In ducknorm\'s folder, run pip install ".[dask]".'
         raise InputError(f"{place}: this needs the dask extra. {remedy}") from None
     environment.hush()  # importing Dask set its loggers up
-    if address.lower() == "local":
-        runner = DaskTaskRunner(cluster_kwargs=_local_cluster(scratch))
-    else:
-        runner = DaskTaskRunner(address=address, client_kwargs={"timeout": 15})
-    prefix = "distributed.nanny.pre-spawn-environ"
-    with dask.config.set({f"{prefix}.{k}": v for k, v in WORKER_ENVIRONMENT.items()}), runner:
+    with ExitStack() as held:
         try:
-            client = runner.client
+            is_local = address.lower() == "local"
+            scheduler = held.enter_context(_local_cluster(scratch)) if is_local else address
+            client = held.enter_context(
+                closing(Client(scheduler, timeout=15, set_as_default=False))
+            )
         except (OSError, ValueError) as error:
             raise DucknormError(
                 f"cannot reach a Dask scheduler at {address} ({error}). Start it, or correct "
@@ -57,7 +59,28 @@ def connect(address: str, scratch: Path, place: str) -> Iterator[Any]:
         yield client
 
 
-def _local_cluster(scratch: Path) -> dict[str, Any]:
+@contextmanager
+def _local_cluster(scratch: Path) -> Iterator[Any]:
+    """Lend a cluster on this machine, and undo the variables that it sets in this process."""
+    import dask
+    from distributed import LocalCluster
+
+    prefix = "distributed.nanny.pre-spawn-environ"
+    variables = [*dask.config.get(prefix), *WORKER_ENVIRONMENT, "PYTHONHASHSEED"]
+    before = {key: os.environ[key] for key in variables if key in os.environ}
+    settings = {f"{prefix}.{key}": value for key, value in WORKER_ENVIRONMENT.items()}
+    try:
+        with dask.config.set(settings):
+            cluster = LocalCluster(**_cluster_options(scratch))
+        with cluster:
+            yield cluster
+    finally:
+        for key in set(variables) - before.keys():
+            os.environ.pop(key, None)
+        os.environ.update(before)
+
+
+def _cluster_options(scratch: Path) -> dict[str, Any]:
     loopback = "127.0.0.1"
     return {
         "n_workers": thread_count(),
@@ -81,9 +104,10 @@ class DaskEngine(Engine):
         super().__init__(connection, snapshot)
         self.client = client
         self.width = len(snapshot.types)
-        self._await_workers()
+        # A cluster that scales from zero starts a worker only once it has a task.
+        self._result(client.submit(int, pure=False))
         self.require_shared(list(snapshot.parquet), spec.locate("source"))
-        self.slots = sum(client.nthreads().values())
+        self.slots = sum(client.nthreads().values()) or 1
         size = min(_PART_VALUES // self.width, -(-snapshot.rows // (2 * self.slots)))
         self.parts = list(_parts(connection, snapshot, spec.options, size))
 
@@ -125,6 +149,8 @@ class DaskEngine(Engine):
                 )
 
     def _await_workers(self) -> None:
+        if not self.client.nthreads():
+            self.say("waiting for a Dask worker")
         try:
             self.client.wait_for_workers(1, timeout=_WORKER_WAIT)
         except TimeoutError:
@@ -154,9 +180,11 @@ def _parts(
     options = {key.lower(): value for key, value in options.items() if key.lower() != "format"}
     for path in snapshot.parquet:
         file, metadata = parquet_sql([path], options), pq.read_metadata(path)
-        own = {column.lower() for column in column_types(connection, file)}
+        # Under its own name, a column called `file_row_number` would hide DuckDB's.
+        own = {column.lower(): f"c{i}" for i, column in enumerate(column_types(connection, file))}
+        file += f" AS file({', '.join(own.values())})"
         columns = ", ".join(
-            f"CAST({name(c) if c.lower() in own else 'NULL'} AS {kind}) AS {name(c)}"
+            f"CAST({own.get(c.lower(), 'NULL')} AS {kind}) AS {name(c)}"
             for c, kind in snapshot.types.items()
         )
         first = last = 0
@@ -176,7 +204,7 @@ def _on_worker(work: Callable[[Connection], Any], width: int) -> Any:
         try:
             warehouse.set(threads=1)  # Dask decides how many parts run side by side
             warehouse.bound_memory(width)
-            return work(warehouse.connection)
+            return with_enough_memory(warehouse.connection, partial(work, warehouse.connection))
         except InputError as error:  # returned, since a retry would not mend it
             return error
         finally:

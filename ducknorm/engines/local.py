@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from ducknorm.runtime.progress import progress
 from ducknorm.transforms.summaries.merging import M
 from ducknorm.warehouse.batches import Part
-from ducknorm.warehouse.connection import Connection
+from ducknorm.warehouse.connection import Connection, with_enough_memory
 from ducknorm.warehouse.source import Snapshot
 
 P = ParamSpec("P")
@@ -27,7 +27,8 @@ class Engine:
         self, function: Callable[Concatenate[Connection, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
         """Run a function that needs the whole table."""
-        return function(self.connection, *args, **kwargs)
+        work = partial(function, self.connection, *args, **kwargs)
+        return with_enough_memory(self.connection, work)
 
     def reduce(self, title: str, jobs: Sequence[Callable[..., M]]) -> M:
         """Run each part's job, and merge the results in the parts' order."""
@@ -38,7 +39,7 @@ class Engine:
             self.say(f"{title}: {done / part.rows:.0%} of {part.rows:,} rows")
 
         self.say(title)
-        return job(self.connection, part, tick)
+        return with_enough_memory(self.connection, partial(job, self.connection, part, tick))
 
     def require_shared(self, paths: list[Path], place: str) -> None:
         """Refuse the setting at `place` unless every worker can reach these paths."""

@@ -1,7 +1,8 @@
 """The passes over a part's rows. Each returns something small that merges with other parts'."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,7 @@ from ducknorm.transforms.tally import Tally
 from ducknorm.warehouse.batches import Layout, Part, ahead, read
 from ducknorm.warehouse.connection import Connection
 from ducknorm.warehouse.outputs import Sink
+from ducknorm.warehouse.row_bytes import RowBytes, row_bytes_sql
 from ducknorm.warehouse.writing import write
 
 Tick = Callable[[int], None]
@@ -43,6 +45,7 @@ class Survey(MergesFields):
     drawn: Reservoirs
     watched: Watched
     summaries: Summaries | None
+    row_bytes: RowBytes
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ def survey(
 ) -> Survey:
     """Count, digest, sample and summarize the rows."""
     extras = {"hash": row_hash}
+    if sizes := row_bytes_sql(columns.shape.types):
+        extras["bytes"] = sizes
     if columns.recipe and columns.recipe.fold_key:
         extras[FOLD_KEY] = name(columns.recipe.fold_key)
 
@@ -83,28 +88,41 @@ def survey(
             drawn=columns.sampler.draw(rows),
             watched=watcher.draw(rows, hashes),
             summaries=summarize(rows.learned) if summarize else None,
+            row_bytes=RowBytes.of(rows.extras["bytes"].to_numpy()) if sizes else RowBytes(),
         )
 
-    return merge_all(map(measure, _read(connection, part, columns.layout.plus(extras), tick)))
+    with closing(_read(connection, part, columns.layout.plus(extras), tick)) as batches:
+        return merge_all(map(measure, batches))
 
 
 def summarize_learned(
     connection: Connection, part: Part, tick: Tick, *, layout: Layout, summarize: Summarize
 ) -> Summaries:
     """Summarize the rows that the fit learns from."""
-    return merge_all(summarize(rows.learned) for rows in _read(connection, part, layout, tick))
+    with closing(_read(connection, part, layout, tick)) as batches:
+        return merge_all(summarize(rows.learned) for rows in batches)
 
 
 def write_transformed(
-    connection: Connection, part: Part, tick: Tick, *, columns: Columns, fit: TableFit, sink: Sink
+    connection: Connection,
+    part: Part,
+    tick: Tick,
+    *,
+    columns: Columns,
+    fit: TableFit,
+    sink: Sink,
+    most_rows: int,
 ) -> Written:
     """Transform the rows into the sink, measuring them on the way."""
     measured = Merger[Written]()
     positions = columns.positions
     groups = len(columns.layout.grouping or ()) if columns.recipe else 0
 
-    def transformed() -> Iterator[tuple[list[Floats], Mapping[str, pa.Array]]]:
-        for rows in _read(connection, part, columns.layout.plus(columns.shape.carried), tick):
+    layout = replace(columns.layout.plus(columns.shape.carried), most_rows=most_rows)
+    source = _read(connection, part, layout, tick)
+
+    def transformed() -> Generator[tuple[list[Floats], Mapping[str, pa.Array]], None, None]:
+        for rows in source:
             values, tally = fit.apply(rows.batch, columns.names, columns.inverse, in_place=True)
             out = Rows(Batch(values, rows.batch.groups), rows.start, rows.learn)
             sample = columns.sampler.learned.sample(out.batch, out.tickets, out.learn)
@@ -113,14 +131,18 @@ def write_transformed(
             measured.add(Written(tally, _moments(values), sample, learned, by_group))
             yield [values[position] for position in positions], rows.extras
 
-    write(connection, part, columns.shape, ahead(transformed()), sink)
+    with closing(source), closing(ahead(transformed())) as batches:
+        write(connection, part, columns.shape, batches, sink, most_rows)
     return measured.result()
 
 
-def _read(connection: Connection, part: Part, layout: Layout, tick: Tick) -> Iterator[Rows]:
-    for rows in read(connection, part, layout):
-        tick(rows.start - part.start)
-        yield rows
+def _read(
+    connection: Connection, part: Part, layout: Layout, tick: Tick
+) -> Generator[Rows, None, None]:
+    with closing(read(connection, part, layout)) as batches:
+        for rows in batches:
+            tick(rows.start - part.start)
+            yield rows
 
 
 def _moments(values: Floats) -> Summary:

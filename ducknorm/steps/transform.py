@@ -27,9 +27,9 @@ def transform(workspace: Workspace, profile: Profile, fit: TableFit, run_id: str
     sinks = workspace.output.stage(stamp, len(engine.parts))
     if path := sinks[0].path:
         engine.require_shared([path.parent], config.origin.locate("output"))
-    jobs = [
-        partial(passes.write_transformed, columns=columns, fit=fit, sink=sink) for sink in sinks
-    ]
+    most_rows = profile.survey.row_bytes.rows_at_once()
+    write = partial(passes.write_transformed, columns=columns, fit=fit, most_rows=most_rows)
+    jobs = [partial(write, sink=sink) for sink in sinks]
     written = engine.reduce("transforming", jobs)
     profile.source.snapshot.confirm_unchanged()
     warnings = written.tally.enforce(fit, columns.names, columns.inverse)

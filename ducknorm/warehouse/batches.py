@@ -1,7 +1,8 @@
 """Streaming a relation as batches. Reading the next batch overlaps with work on the last."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -38,16 +39,19 @@ class Layout:
     grouping: Grouping | None = None
     learn_where: str | None = None
     extras: dict[str, str] = field(default_factory=dict)
+    most_rows: int = 1 << 19
+    """In a batch. Fewer are read if they have many values."""
 
     def plus(self, extras: dict[str, str]) -> "Layout":
         return replace(self, extras=self.extras | extras)
 
 
-def read(connection: Connection, part: Part, layout: Layout) -> Iterator[Rows]:
-    return ahead(_read(connection, part, layout))
+def read(connection: Connection, part: Part, layout: Layout) -> Generator[Rows, None, None]:
+    with cursor(connection) as own:
+        yield from ahead(_read(own, part, layout), own.interrupt)
 
 
-def _read(connection: Connection, part: Part, layout: Layout) -> Iterator[Rows]:
+def _read(connection: Connection, part: Part, layout: Layout) -> Generator[Rows, None, None]:
     # NaN for NULL makes each column one plain buffer.
     numbers = [f"coalesce({number}, 'nan'::DOUBLE)" for number in layout.numbers]
     flags = [layout.learn_where] if layout.learn_where else []
@@ -57,24 +61,32 @@ def _read(connection: Connection, part: Part, layout: Layout) -> Iterator[Rows]:
     aliased = ", ".join(f"{sql} AS {PREFIX}{i}" for i, sql in enumerate(selected))
     query = f"SELECT {aliased} FROM {part.relation}"
     start = part.start
-    with cursor(connection) as own:
-        for record in own.sql(query).to_arrow_reader(min(size, 1 << 19)):
-            columns = iter(record.columns)
-            values = np.empty((len(numbers), len(record)))
-            for row in values:
-                row[:] = next(columns).to_numpy()
-            keys = [pa.chunked_array([next(columns)]) for _ in layout.keys]
-            groups = layout.grouping.codes(keys) if layout.grouping else None
-            learn = next(columns).to_numpy(zero_copy_only=False) if flags else None
-            extras = dict(zip(layout.extras, columns, strict=True))
-            yield Rows(Batch(values, groups), start, learn, extras)
-            start += len(record)
+    for record in connection.sql(query).to_arrow_reader(min(size, layout.most_rows)):
+        columns = iter(record.columns)
+        values = np.empty((len(numbers), len(record)))
+        for row in values:
+            row[:] = next(columns).to_numpy()
+        keys = [pa.chunked_array([next(columns)]) for _ in layout.keys]
+        groups = layout.grouping.codes(keys) if layout.grouping else None
+        learn = next(columns).to_numpy(zero_copy_only=False) if flags else None
+        extras = dict(zip(layout.extras, columns, strict=True))
+        yield Rows(Batch(values, groups), start, learn, extras)
+        start += len(record)
 
 
-def ahead(items: Iterator[T]) -> Iterator[T]:
-    """Yield the same items, each made in another thread while the one before it is in use."""
-    with ThreadPoolExecutor(1) as thread:
+def ahead(
+    items: Generator[T, None, None], abandon: Callable[[], None] = lambda: None
+) -> Generator[T, None, None]:
+    """Yield the same items, each made in another thread while the one before it is in use.
+
+    `abandon` cuts short the making of an item that is no longer wanted.
+    """
+    with closing(items), ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
+        try:
+            while (item := coming.result()) is not None:
+                coming = thread.submit(next, items, None)
+                yield item
+        finally:
+            if not coming.done():
+                abandon()

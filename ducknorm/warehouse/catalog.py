@@ -1,5 +1,7 @@
 """Looking up tables, views and column types."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,7 +81,27 @@ def find(connection: Connection, written: str) -> Entry:
     found = known.get((schema.lower(), table.lower()))
     if not found and schema.lower() == catalog.lower():  # DuckDB reads `warehouse.t` this way too
         found = known.get(("main", table.lower()))
+        schema = schema if has_schema(connection, catalog, schema) else "main"
     return found or Entry(catalog, schema, table)
+
+
+def has_schema(connection: Connection, catalog: str, schema: str) -> bool:
+    query = "FROM duckdb_schemas() WHERE database_name = ? AND lower(schema_name) = lower(?)"
+    return bool(connection.execute(query, [catalog, schema]).fetchall())
+
+
+def collations(connection: Connection, relation: str, columns: Sequence[str]) -> dict[str, str]:
+    """Return the collation of each of these columns that has one. Only a query's plan shows it."""
+    if not columns:
+        return {}
+    query = f"SELECT {', '.join(map(name, columns))} FROM {relation}"
+    (serialized,) = connection.execute("SELECT json_serialize_plan(?)", [query]).fetchall()[0]
+    plans = json.loads(serialized).get("plans")
+    if not plans:  # the scan of a file or a stream, whose text has no collation
+        return {}
+    details = [each["return_type"].get("type_info") or {} for each in plans[0]["expressions"]]
+    pairs = zip(columns, details, strict=True)
+    return {column: detail["collation"] for column, detail in pairs if detail.get("collation")}
 
 
 def column_types(connection: Connection, relation: str) -> dict[str, str]:
@@ -147,7 +169,7 @@ def kind_of(column_type: str) -> Kind:
 
 
 def survives_arrow(column_type: str) -> bool:
-    """Whether a round trip through Arrow gives back this very type."""
+    """Whether a round trip through Arrow gives back this very type, but for a collation."""
     plain = {"DOUBLE", "FLOAT", "VARCHAR", "BOOLEAN", "DATE", "TIMESTAMP", "BLOB"}
     exact = column_type.startswith("DECIMAL") and not column_type.endswith("]")
     return exact or column_type in plain | _INTEGERS - {"HUGEINT", "UHUGEINT"}

@@ -1,11 +1,14 @@
 """Opening DuckDB: waiting for its lock, bounding its memory, and leaving it as it was found."""
 
 import re
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
@@ -15,8 +18,12 @@ from ducknorm.transforms.sql.quoting import name, text
 SCRATCH = "__ducknorm_scratch"
 Connection = duckdb.DuckDBPyConnection
 
+T = TypeVar("T")
+
 _QUIET = "SET enable_progress_bar = false"
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+_POLL_SECONDS = 0.1
+_PRINT_HEADER = "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read(16))"
 _MACHINE_FAULTS = (
     duckdb.OutOfMemoryException,
     duckdb.InternalException,
@@ -26,7 +33,8 @@ _MACHINE_FAULTS = (
 
 
 def in_memory() -> Connection:
-    return duckdb.connect(config=_OFFLINE)
+    """Open a database with no file. It does not spill, which would be to the working directory."""
+    return duckdb.connect(config=_OFFLINE | {"temp_directory": ""})
 
 
 def cursor(connection: Connection) -> Connection:
@@ -34,6 +42,54 @@ def cursor(connection: Connection) -> Connection:
     other = connection.cursor()
     other.execute(_QUIET).fetchall()
     return other
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Tell whether this is what DuckDB makes of a KeyboardInterrupt during a query."""
+    is_signal = type(error) is RuntimeError and str(error) == "Query interrupted"
+    return is_signal or isinstance(error, duckdb.InterruptException)
+
+
+def interruptibly(connection: Connection, work: Callable[[], T]) -> T:
+    """Do `work` in another thread, and stop the connection's query on Ctrl-C.
+
+    This is for a query that calls back into Python, where Ctrl-C would become the query's error.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        result = thread.submit(work)
+        try:
+            while not result.done():
+                wait([result], _POLL_SECONDS)
+        finally:
+            while not result.done():  # an interrupt between two statements is lost
+                connection.interrupt()
+                wait([result], _POLL_SECONDS)
+    return result.result()
+
+
+def with_enough_memory(connection: Connection, work: Callable[[], T]) -> T:
+    """Do `work`, and again with twice the memory limit for as long as it runs out.
+
+    DuckDB holds 2,048 rows and whole Parquet pages at once, and their size is not known beforehand.
+    """
+    while True:
+        try:
+            return work()
+        except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's errors on as OSError
+            limit = 2 * _memory_limit(connection) if "Out of Memory Error" in str(error) else None
+            if limit is None or limit > _duckdbs_memory_limit():
+                raise
+        connection.execute(f"SET GLOBAL memory_limit = '{limit}B'")
+
+
+def _memory_limit(connection: Connection) -> int:
+    query = "SELECT parse_formatted_bytes(current_setting('memory_limit'))"
+    return connection.execute(query).fetchall()[0][0]
+
+
+def _duckdbs_memory_limit() -> int:
+    with in_memory() as connection:
+        return _memory_limit(connection)
 
 
 @contextmanager
@@ -99,7 +155,7 @@ class Warehouse:
         self._attached = False
         self.connection.execute(_QUIET)
         self.set(autoinstall_known_extensions=False, preserve_insertion_order=True)
-        if not database:  # else it would spill into the working directory
+        if not database:
             self.set(temp_directory=str(scratch / "spill"))
 
     def set(self, **settings: Any) -> None:
@@ -147,7 +203,23 @@ class Warehouse:
         self.connection.close()
 
 
+def _require_duckdb_file(path: Path) -> None:
+    """Refuse another kind of file, for which DuckDB would download an extension.
+
+    Another process reads the header: closing the file in this one would drop DuckDB's lock on it.
+    """
+    command = [sys.executable, "-I", "-S", "-c", _PRINT_HEADER, str(path)]
+    header = subprocess.run(command, capture_output=True, check=False).stdout
+    if header and header[8:12] != b"DUCK":
+        kind = "a SQLite file" if header.startswith(b"SQLite") else "not a DuckDB file"
+        raise InputError(
+            f"cannot open the database {path}: it is {kind}. Point `database` at a DuckDB file, "
+            "or save the table as Parquet or CSV and write source: {file: path}."
+        )
+
+
 def _connect(path: Path, write: bool, timeout: float, waiting: Callable[[str], None]) -> Connection:
+    _require_duckdb_file(path)
     deadline, pause = time.monotonic() + timeout, 0.05
     while True:
         try:

@@ -14,6 +14,7 @@ from ducknorm.warehouse.connection import Connection
 
 STAMP_KEY = "ducknorm"
 _GAP = "\n\n"
+_ROW_GROUP_ROWS = 122_880  # DuckDB's own
 
 
 @dataclass(frozen=True)
@@ -62,16 +63,19 @@ class Sink:
     """How one part is written: a statement with a place for its query. Can be sent to a worker."""
 
     before: str
-    after: str = ""
+    options: str = ""
+    """Of the COPY to `path`."""
     path: Path | None = None
 
-    def write(self, connection: Connection, query: str) -> None:
+    def write(self, connection: Connection, query: str, most_rows: int = _ROW_GROUP_ROWS) -> None:
+        """Write the query's rows. A file's row groups get at most `most_rows` each."""
         if self.path is None:
             connection.execute(f"{self.before} {query}")
             return
         # A worker that was given up for lost may still be writing this part.
         draft = self.path.with_name(f".{self.path.name}.{os.urandom(6).hex()}.tmp")
-        connection.execute(f"{self.before} ({query}) TO {text(str(draft))} {self.after}")
+        options = f"{self.options}, ROW_GROUP_SIZE {min(most_rows, _ROW_GROUP_ROWS)}"
+        connection.execute(f"{self.before} ({query}) TO {text(str(draft))} ({options})")
         flush(draft)
         os.replace(draft, self.path)
 

@@ -59,8 +59,8 @@ class ParquetOutput(Output):
         self._parts = [folder / f"part-{i:05}-{stamp.run_id[:8]}.{end}" for i in range(parts)]
         # A small dictionary gives up sooner on normalized values, which seldom repeat.
         options = (
-            "(FORMAT parquet, DICTIONARY_SIZE_LIMIT 4096, KV_METADATA "
-            f"{{{STAMP_KEY}: {text(str(stamp))}}})"
+            "FORMAT parquet, DICTIONARY_SIZE_LIMIT 4096, KV_METADATA "
+            f"{{{STAMP_KEY}: {text(str(stamp))}}}"
         )
         return [Sink("COPY", options, path) for path in self._parts]
 

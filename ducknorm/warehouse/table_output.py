@@ -42,10 +42,8 @@ class TableOutput(Output):
         return _stamp_of(self._kept())
 
     def stage(self, stamp: Stamp, parts: int) -> list[Sink]:
-        known = "FROM duckdb_schemas() WHERE database_name = ? AND lower(schema_name) = lower(?)"
-        if not self.trial and not self.warehouse.value(
-            known, self.entry.catalog, self.entry.schema
-        ):
+        has_schema = catalog.has_schema(self.connection, self.entry.catalog, self.entry.schema)
+        if not self.trial and not has_schema:
             self.connection.execute(f"CREATE SCHEMA {self._schema}")
             self._made_schema = True
         self._staged_fingerprint = None

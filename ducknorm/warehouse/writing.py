@@ -9,9 +9,10 @@ import pyarrow as pa
 from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.sql.quoting import PREFIX, name, restored
 from ducknorm.warehouse.batches import Part
-from ducknorm.warehouse.catalog import survives_arrow
-from ducknorm.warehouse.connection import Connection, cursor
+from ducknorm.warehouse.catalog import collations, survives_arrow
+from ducknorm.warehouse.connection import Connection, cursor, interruptibly
 from ducknorm.warehouse.outputs import Sink
+from ducknorm.warehouse.parquet_types import for_parquet, require_exact
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,18 @@ def write(
     shape: Shape,
     batches: Iterator[tuple[Sequence[Floats], Mapping[str, pa.Array]]],
     sink: Sink,
+    most_rows: int,
 ) -> None:
-    """Stream the batches to `sink`, and join on the columns that Arrow would change."""
+    """Stream the batches to `sink`, and join on the columns that Arrow would change.
+
+    `most_rows` is how many rows may be held at once.
+    """
     carried = list(shape.carried)
-    failures: list[BaseException] = []
     streamed = {column: f"c{i}" for i, column in enumerate([*shape.computed, *carried])}
+    joined = {column: kind for column, kind in shape.types.items() if column not in streamed}
+    if sink.path:
+        require_exact(connection, part.relation, joined, sink.path.parent)
+    failures: list[BaseException] = []
     arrays = ([*map(pa.array, values), *(extras[c] for c in carried)] for values, extras in batches)
     records = (pa.record_batch(each, list(streamed.values())) for each in arrays)
     first = next(records)
@@ -67,18 +75,20 @@ def write(
     for column in shape.computed:
         value = f"nullif({selected[column]}, 'nan'::DOUBLE)"
         selected[column] = restored(value, shape.offsets.get(column, 0))
-    joined = [column for column in shape.types if column not in streamed]
-    for column in joined:
-        # DuckDB would write these to Parquet as DOUBLE.
-        rounded = sink.path and shape.types[column] in ("HUGEINT", "UHUGEINT")
-        selected[column] = f"old.{name(column)}{'::DECIMAL(38, 0)' if rounded else ''}"
+    texts = [column for column in carried if shape.types[column] == "VARCHAR" and not sink.path]
+    for column, collation in collations(connection, part.relation, texts).items():
+        selected[column] += f" COLLATE {name(*collation.split('.'))}"
+    for column, kind in joined.items():
+        value = f"old.{name(column)}"
+        selected[column] = for_parquet(value, kind) if sink.path else value
     old = f"SELECT {', '.join(map(name, joined))} FROM {part.relation}"
     join = f" POSITIONAL JOIN ({old}) AS old" if joined else ""
     columns = ", ".join(f"{selected[column]} AS {name(column)}" for column in shape.columns)
+    query = f"SELECT {columns} FROM {PREFIX}stream AS new{join}"
     with cursor(connection) as own:
         own.register(f"{PREFIX}stream", pa.RecordBatchReader.from_batches(first.schema, stream()))
         try:
-            sink.write(own, f"SELECT {columns} FROM {PREFIX}stream AS new{join}")
+            interruptibly(own, lambda: sink.write(own, query, most_rows))
         except duckdb.Error:
             if failures:
                 raise failures[0] from None

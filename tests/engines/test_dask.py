@@ -12,24 +12,25 @@ from ducknorm import InputError
 from ducknorm.runtime.progress import progress
 from tests.project import failed, houses
 
+PRIVATE = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "worker_dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+}
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     from distributed import Client, LocalCluster
 
-    private = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "worker_dashboard_address": "127.0.0.1:0",
-    }
     folder = str(tmp_path_factory.mktemp("dask"))
     with (
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,
             local_directory=folder,
-            scheduler_kwargs={"dashboard": False},
-            **private,
+            **PRIVATE,
         ) as made,
         Client(made, set_as_default=False) as client,
     ):
@@ -132,3 +133,43 @@ def test_a_local_cluster_from_the_command_line(project):
     assert result.returncode == 0 and "Published 90,000 rows" in result.stdout
     assert all(line.endswith("...") for line in result.stderr.splitlines()), result.stderr
     assert not project.processes()
+
+
+@pytest.mark.parametrize("condition", ["current_price > 0", "extract(year FROM d) < 2024"])
+def test_names_that_duckdb_also_uses_are_only_columns(project, cluster, condition):
+    rows = """SELECT 7 AS file_row_number, range / 2 AS x, 500 - range AS current_price,
+        if(range < 500, DATE '2023-01-01', DATE '2024-01-01') AS d FROM range(6000)"""
+    duckdb.sql(rows).df().to_parquet(project.folder / "in.parquet", row_group_size=1000)
+    project.configure(
+        database=None,
+        source={"file": "in.parquet"},
+        output={"file": "o.parquet"},
+        target=None,
+        normalize="maxabs",
+        keep=["file_row_number", "current_price"],
+        fit_where=condition,
+        out_of_range="extend",
+        dask=cluster.scheduler.address,
+    )
+    assert project.run()["status"] == "published"
+    written = pd.read_parquet(project.folder / "o.parquet")
+    assert list(written.x) == pytest.approx([row / 499 for row in range(6000)])
+    assert set(written.file_row_number) == {7}
+
+
+def test_a_cluster_scales_from_zero_beside_the_callers_own_client(project, cluster, tmp_path):
+    from distributed import Client, LocalCluster, default_client
+
+    with (
+        Client(cluster.scheduler.address) as callers,
+        LocalCluster(n_workers=0, processes=False, local_directory=tmp_path, **PRIVATE) as elastic,
+    ):
+        elastic.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        defaults = set()
+        token = progress.set(lambda message: defaults.add(default_client()))
+        try:
+            result = parquet_pipeline(project, dask=elastic.scheduler_address).run()
+        finally:
+            progress.reset(token)
+        assert result["status"] == "published" and elastic.scheduler.n_tasks > 0
+        assert defaults == {callers} == {default_client()}

@@ -1,4 +1,5 @@
 import datetime as dt
+import uuid
 
 import duckdb
 import numpy as np
@@ -79,3 +80,37 @@ def test_ten_thousand_groups_share_a_budget_of_knots():
 def test_too_many_groups_are_refused():
     with pytest.raises(InputError, match="more than 100,000 groups"):
         TableNormalizer("zscore", by="g").fit(pd.DataFrame({"g": range(100_001), "x": 1.0}))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        pd.cut([1, 7, np.nan] * 3, [0, 5, 10]),
+        pd.array(pd.cut([1, 7, 12] * 3, [0, 5, 10, 15]).tolist()),
+        pd.PeriodIndex(["2020-01", "2020-02", None] * 3, freq="M"),
+        [uuid.UUID(int=1), uuid.UUID(int=2), None] * 3,
+        pd.to_timedelta(["1 day", "1 ms", None] * 3),
+    ],
+)
+def test_pandas_own_types_pass_through_and_are_keys(keys):
+    frame = pd.DataFrame({"g": keys, "x": np.arange(9.0)})
+    assert TableNormalizer("minmax").fit_transform(frame).g.equals(frame.g)
+    normalizer = TableNormalizer("minmax", by="g").fit(frame)
+    assert_allclose(normalizer.transform(frame).x, np.repeat([0, 0.5, 1], 3))
+    assert_allclose(normalizer.transform(frame[3:4]).x, [0.5])
+
+
+def test_a_key_that_was_text_at_fit_is_matched_as_a_date_and_refused_as_a_timestamp():
+    table = pa.table({"g": ["2020-01-01", "2021-01-01"] * 3, "x": np.arange(6.0)})
+    normalizer = TableNormalizer("minmax", by="g").fit(table)
+    with duckdb.connect() as connection:
+        connection.register("t", table)
+        connection.execute("CREATE TABLE dates AS SELECT g::DATE AS g, x FROM t")
+        connection.execute("CREATE TABLE moments AS SELECT g::TIMESTAMP AS g, x FROM t")
+        in_python = normalizer.transform(connection.table("dates").to_arrow_table())
+        assert in_python["x"].to_pylist() == [0, 0, 0.5, 0.5, 1, 1]
+        assert connection.sql(normalizer.to_sql("dates")).to_arrow_table() == in_python
+        with pytest.raises(InputError, match="'g' held text values at fit, but now holds timest"):
+            normalizer.transform(connection.table("moments").to_arrow_table())
+        with pytest.raises(duckdb.Error, match="'g' was text at fit"):
+            connection.sql(normalizer.to_sql("moments")).fetchall()

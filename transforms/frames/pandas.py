@@ -37,17 +37,28 @@ class PandasFrame(Frame):
         return {name: _PLAIN.get(dtype.kind) or self._kind(name, dtype) for name, dtype in pairs}
 
     def _kind(self, name: str, dtype: Any) -> Kind:
-        return "other" if dtype.kind == "c" else kind_of(self.column(name).type)
+        if dtype.kind == "c" or self._holds_ranges(dtype):
+            return "other"
+        return kind_of(self.column(name).type)
+
+    def _holds_ranges(self, dtype: Any) -> bool:
+        """Tell whether the values are intervals, as from `cut`, or periods. Arrow has neither."""
+        values = (
+            dtype.categories.dtype if isinstance(dtype, self.pandas.CategoricalDtype) else dtype
+        )
+        return isinstance(values, self.pandas.IntervalDtype | self.pandas.PeriodDtype)
 
     def column(self, name: str) -> pa.ChunkedArray:
         series = self.data.iloc[:, self.index[name]]
         if isinstance(series.dtype, self.pandas.SparseDtype):
             series = series.sparse.to_dense()
+        if self._holds_ranges(series.dtype):  # through categories, which a gap does not make float
+            series = series.astype("category").cat.rename_categories(str)
         try:
             array = pa.array(series, from_pandas=True)
         except OverflowError:
             array = pa.array(series, pa.decimal128(38), from_pandas=True)
-        except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects of mixed types
+        except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):  # odd objects
             array = pa.array(series.astype("string"), from_pandas=True)
         return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
