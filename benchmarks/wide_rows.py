@@ -39,6 +39,7 @@ def peaks(folder, rows, value, routes):
         query = f"SELECT {numbers}, {value.format(rows=rows)} AS payload FROM range({rows})"
         with duckdb.connect(folder / "w.duckdb") as connection:
             connection.execute("SET enable_progress_bar = false")
+            connection.execute("SET force_compression = 'uncompressed'")  # far quicker to make
             connection.execute(f"CREATE TABLE t AS {query}")
             connection.execute("COPY t TO ?", [str(folder / "t.parquet")])
         for settings in routes:

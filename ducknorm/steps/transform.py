@@ -1,6 +1,6 @@
 """Writing the normalized rows where no reader looks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ducknorm.engines import passes
@@ -27,7 +27,9 @@ def transform(workspace: Workspace, profile: Profile, fit: TableFit, run_id: str
     sinks = workspace.output.stage(stamp, len(engine.parts))
     if path := sinks[0].path:
         engine.require_shared([path.parent], config.origin.locate("output"))
-    most_rows = profile.survey.row_bytes.rows_at_once()
+    row_bytes = profile.survey.row_bytes
+    columns = replace(columns, shape=replace(columns.shape, huge_values=row_bytes.has_huge_values))
+    most_rows = row_bytes.rows_at_once()
     write = partial(passes.write_transformed, columns=columns, fit=fit, most_rows=most_rows)
     jobs = [partial(write, sink=sink) for sink in sinks]
     written = engine.reduce("transforming", jobs)

@@ -51,6 +51,11 @@ class RowBytes:
     def merge(self, other: "RowBytes") -> "RowBytes":
         return RowBytes(np.concatenate([self.runs, other.runs]))
 
+    @property
+    def has_huge_values(self) -> bool:
+        """Whether even the smallest batch would be too large."""
+        return self._heaviest(_VECTOR_ROWS) > _BUDGET
+
     def rows_at_once(self) -> int:
         """Return how many consecutive rows fit in a batch or row group, anywhere in the table."""
         rows = _MOST_ROWS

@@ -25,6 +25,8 @@ class Shape:
     """The names of a batch's rows of values. One that the source lacks is added at the end."""
     offsets: Mapping[str, int]
     """What an inverse adds back to each column, in exact arithmetic."""
+    huge_values: bool = False
+    """Whether text and BLOBs are too large to be copied into batches."""
 
     @property
     def columns(self) -> list[str]:
@@ -34,10 +36,11 @@ class Shape:
     def carried(self) -> dict[str, str]:
         """Columns that travel with the batches. Others are joined back on by position."""
         computed = set(self.computed)
+        too_large = ("VARCHAR", "BLOB") if self.huge_values else ()
         return {
             column: name(column)
             for column, kind in self.types.items()
-            if column not in computed and survives_arrow(kind)
+            if column not in computed and survives_arrow(kind) and kind not in too_large
         }
 
 

@@ -14,6 +14,7 @@ from tests.project import failed, houses
 
 PRIVATE = {
     "host": "127.0.0.1",
+    "protocol": "tcp://",
     "dashboard_address": "127.0.0.1:0",
     "worker_dashboard_address": "127.0.0.1:0",
     "scheduler_kwargs": {"dashboard": False},

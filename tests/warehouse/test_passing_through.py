@@ -177,7 +177,7 @@ def test_row_groups_are_sized_by_bytes_when_large_values_come_late(fresh, value)
 
 def test_values_that_are_too_large_for_the_memory_limit_raise_it(fresh, monkeypatch):
     monkeypatch.setattr(Warehouse, "bound_memory", lambda self, _: self.set(memory_limit="8MB"))
-    value = "repeat(range::VARCHAR, 1000000)"
+    value = "repeat(range::VARCHAR, 1200000)"
     fresh.sql(f"CREATE TABLE t AS SELECT range / 2 AS x, {value} AS v FROM range(20)")
     publish(fresh)
     assert fresh.sql(f"SELECT count(*) FROM {SIDE_BY_SIDE} WHERE t.v = o.v") == [(20,)]
