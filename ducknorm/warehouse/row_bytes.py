@@ -12,7 +12,7 @@ from ducknorm.transforms.sql.quoting import name
 _VECTOR_ROWS = 2048
 """DuckDB works on this many rows at once, so no batch or row group is made smaller."""
 _MOST_ROWS = 1 << 19
-_BUDGET = 32 << 20  # several batches and row groups are in memory at once; smaller ones are slower
+_BUDGET = 16 << 20  # several batches and row groups are in memory at once; smaller ones are slower
 _LIST_OF_NUMBERS = re.compile(r"(FLOAT|DOUBLE|BOOLEAN|U?[A-Z]*INT(EGER)?)\[\d*\]")
 _UNSIZED = re.compile(r"(STRUCT|TUPLE|MAP|UNION|VARIANT|GEOMETRY|BIT|BIGNUM)\b|.*\]$", re.S)
 
