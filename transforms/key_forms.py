@@ -108,13 +108,13 @@ def _microseconds(ticks: int, unit: str) -> int:
 
 def _time_texts(values: pa.Array) -> list[str | None]:
     """Return dates and timestamps in UTC. Python's own hold neither infinity nor every year."""
-    unit = "D" if values.type == pa.date32() else getattr(values.type, "unit", "ms")
+    unit: Any = "D" if values.type == pa.date32() else getattr(values.type, "unit", "ms")
     infinity = 2 ** (values.type.bit_width - 1) - 1
 
     def text(ticks: int) -> str:
         if abs(ticks) == infinity:
             return "infinity" if ticks > 0 else "-infinity"
-        moment = np.datetime_as_string(np.datetime64(ticks, unit), "us")  # type: ignore[call-overload]
+        moment = np.datetime_as_string(np.datetime64(ticks, unit), "us")
         year, month, rest = str(moment).rsplit("-", 2)
         return f"{int(year)}-{month}-{rest.replace('T', ' ')}"
 
