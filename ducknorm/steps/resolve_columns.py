@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import pyarrow as pa
-
 from ducknorm.engines.columns import Columns
 from ducknorm.errors import InputError, listed, raise_all
 from ducknorm.steps.open_source import Source
 from ducknorm.transforms.evaluation.folds import sample_size
 from ducknorm.transforms.frames.apply import match_columns, match_groups
 from ducknorm.transforms.frames.numbers import EXACT
-from ducknorm.transforms.groups import MAX_GROUPS, Grouping
 from ducknorm.transforms.names import Names
 from ducknorm.transforms.recipe import (
     NUMERIC,
@@ -28,6 +25,7 @@ from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse import precision
 from ducknorm.warehouse.batches import Layout
 from ducknorm.warehouse.connection import Connection
+from ducknorm.warehouse.group_keys import learn_grouping
 from ducknorm.warehouse.writing import Shape
 
 _ISO_TIME = r"^\d{4}(-(\d\d|Q\d|W\d\d)\b|-\d\d-\d\dT|Q\d$|$)"
@@ -54,10 +52,7 @@ def _for_learning(source: Source) -> Columns:
     readers = _readers(source, recipe.names, offsets, at_risk)
     computed += recipe.outputs[-1:] if recipe.target_spec else []
     where = snapshot.learn_where
-    grouping = None
-    if recipe.by:
-        keys = call(_distinct_keys, snapshot.relation, recipe.by, where)
-        grouping = Grouping.learn(recipe.by, keys.columns)
+    grouping = call(learn_grouping, snapshot.relation, recipe.by, where) if recipe.by else None
     learned, scored = call(_populations, snapshot.relation, where, readers.get(recipe.target or ""))
     return Columns(
         layout=Layout(tuple(readers.values()), recipe.by, grouping, where),
@@ -180,10 +175,3 @@ def _populations(
     counts = f"count(*), count(*) FILTER (isfinite({target or 'NULL::DOUBLE'}))"
     query = f"SELECT {counts} FROM {relation} WHERE {where or 'true'}"
     return connection.execute(query).fetchall()[0]
-
-
-def _distinct_keys(
-    connection: Connection, relation: str, by: tuple[str, ...], where: str | None
-) -> pa.Table:
-    query = f"SELECT DISTINCT {', '.join(map(name, by))} FROM {relation} WHERE {where or 'true'}"
-    return connection.sql(f"{query} LIMIT {MAX_GROUPS + 1}").to_arrow_table()
