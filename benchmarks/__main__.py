@@ -21,6 +21,7 @@ MODULES = {
     "interfaces": "runs",
     "guard_cost": "runs",
     "state": "state",
+    "wide_rows": "wide_rows",
     "repeat": "runs",
     "first": "runs",
     "served": "served",

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from ducknorm.config.config import Config
 from ducknorm.errors import DucknormError, InputError
 from ducknorm.tracking.access import refusal
-from ducknorm.warehouse.connection import is_disk_full
+from ducknorm.warehouse.connection import is_disk_full, is_interrupt
 
 
 @contextmanager
@@ -15,6 +15,8 @@ def explained(config: Config) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if is_interrupt(error):
+            raise KeyboardInterrupt from None
         kind = InputError if isinstance(error, InputError) else DucknormError
         safe = kind(config.variables.hide(_message(error, config)))
         safe.original = getattr(error, "original", None) or error

@@ -27,10 +27,11 @@ from ducknorm.steps.is_unchanged import is_unchanged
 from ducknorm.steps.log_run import log_run
 from ducknorm.steps.log_unchanged import log_unchanged
 from ducknorm.steps.make_result import make_result
-from ducknorm.steps.open_source import open_source
+from ducknorm.steps.open_source import open_source, typed_for_fit
 from ducknorm.steps.open_workspace import open_workspace
 from ducknorm.steps.profile_rows import profile_rows
 from ducknorm.steps.publish import publish
+from ducknorm.steps.refuse_codes import refuse_codes
 from ducknorm.steps.reject import reject
 from ducknorm.steps.resolve_checks import resolve_checks
 from ducknorm.steps.resolve_columns import resolve_columns
@@ -48,9 +49,10 @@ def normalize(request: Request) -> ResultJson:
     task = TaskRunner(request.config)
     with open_workspace(request) as workspace:
         source = task(open_source, workspace.warehouse, request.config, workspace.dask_client)
-        recording = partial(start_record, workspace, source, flow_run_id=str(flow_run.id))
         published = find_published(workspace)
         basis = choose_basis(workspace, source, published)
+        source = typed_for_fit(workspace.warehouse, source, basis.frozen_fit)
+        recording = partial(start_record, workspace, source, flow_run_id=str(flow_run.id))
         guarded = Guarded(notes=published.notes) + guard_columns(request, source, published, basis)
         if not guarded.passed:
             with recording(None) as record:
@@ -62,6 +64,7 @@ def normalize(request: Request) -> ResultJson:
         if is_unchanged(workspace, profile, published):
             with recording(profile.digest) as record:
                 return task(log_unchanged, record, profile, published, basis)
+        refuse_codes(profile, published)
         guarded += task(guard_source, request, profile, published, basis)
         guarded += check_source(request, profile)
         if not guarded.passed:

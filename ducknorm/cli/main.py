@@ -2,7 +2,9 @@
 
 import io
 import os
+import signal
 import sys
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -64,7 +66,7 @@ def init(
         from ducknorm.commands.init import init
 
         views.show_starter(
-            terminal, init(data, table, target, output, source_options or (), keep or ())
+            terminal, *init(data, table, target, output, source_options or (), keep or ())
         )
 
 
@@ -238,7 +240,15 @@ def schema() -> None:
     print(json_schema(), end="")
 
 
+def _repeat_lost_signal(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops an interrupt that arrives during a finalizer, so send it again."""
+    if isinstance(unraisable.exc_value, Exception):
+        return sys.__unraisablehook__(unraisable)
+    threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM)).start()
+
+
 def main() -> None:
+    sys.unraisablehook = _repeat_lost_signal
     environment.prepare()
     # Its idle threads spin on the cores that ours need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

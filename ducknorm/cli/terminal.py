@@ -47,8 +47,10 @@ class Terminal:
         raise typer.Exit(self.exit_code)
 
     def fail(self, error: BaseException, config: object = None) -> None:
+        from ducknorm.warehouse.connection import is_interrupt  # slow, so only on failure
+
         self._stop_spinner()
-        interrupted = not isinstance(error, Exception)
+        interrupted = not isinstance(error, Exception) or is_interrupt(error)
         if self.debug:
             traceback.print_exception(getattr(error, "original", None) or error)
         if interrupted:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from ducknorm.commands.non_measures import non_measures, training_condition
 from ducknorm.config import yaml_text
@@ -71,7 +72,7 @@ def init(
         where: dict[str, Any] = {"database": _relative(data, folder), "source": table or "_"}
         if not table:
             where["source"], others = _likeliest_table(_config(where, folder))
-        stem = UNFIT_FOR_A_NAME.sub("_", where["source"].rpartition(".")[2])
+        stem = UNFIT_FOR_A_NAME.sub("_", normalize("NFC", where["source"]).rpartition(".")[2])
     elif table:
         raise InputError(f"--table is for a DuckDB database, and {data} is not one. Remove it.")
     else:
@@ -148,7 +149,9 @@ def _relative(data: Path, folder: Path) -> str:
 def _file_places(data: Path, folder: Path, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """Return a name for the pipeline, and its source and output."""
     data = Path(os.path.abspath(data))
-    named = (part.partition(".")[0] for part in reversed(data.parts) if "=" not in part)
+    named = (
+        normalize("NFC", part).partition(".")[0] for part in reversed(data.parts) if "=" not in part
+    )
     stem = next(
         filter(None, (UNFIT_FOR_A_NAME.sub("", each).strip("_- ") for each in named)), "data"
     )

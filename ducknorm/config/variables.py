@@ -1,12 +1,12 @@
 """Expands `${VAR}` for a run, and hides its value wherever text is shown or stored."""
 
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ducknorm.config.yaml_text import Path
+from ducknorm.runtime import environment
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]*@")
@@ -39,9 +39,9 @@ class Variables:
 
     def expand(self, data: Any) -> Any:
         def value(name: str, path: Path) -> str:
-            if name not in os.environ:
+            if (found := environment.variable(name)) is None:
                 self.unset.append((path, name))
-            return self.used.setdefault(name, os.environ.get(name, ""))
+            return self.used.setdefault(name, found or "")
 
         return map_text(data, lambda text, path: _REFERENCE.sub(lambda m: value(m[1], path), text))
 

@@ -16,6 +16,7 @@ from ducknorm.runtime import environment, mlflow_internals, prefect_internals
 
 _TRACKING_URI = "MLFLOW_TRACKING_URI"
 
+_users_uri: str | None = None
 _turn = threading.Lock()
 _has_turn = ContextVar("has_turn", default=False)
 
@@ -41,10 +42,15 @@ def borrowed() -> Iterator[None]:
 
 
 def _undo_set_tracking_uri() -> None:
-    """`mlflow.set_tracking_uri` overwrites the variable. Use what the process was started with."""
+    """`mlflow.set_tracking_uri` overwrites the variable. Use its last value from before that."""
+    global _users_uri
     chosen = mlflow_internals.callers_tracking_uri()
-    if chosen and chosen == os.environ.get(_TRACKING_URI):
-        os.environ[_TRACKING_URI] = psutil.Process().environ().get(_TRACKING_URI, "")
+    if not chosen or chosen != os.environ.get(_TRACKING_URI):
+        _users_uri = os.environ.get(_TRACKING_URI, "")
+    elif _users_uri is None:
+        _users_uri = psutil.Process().environ().get(_TRACKING_URI, "")
+    if _TRACKING_URI in os.environ or _users_uri:
+        os.environ[_TRACKING_URI] = _users_uri
 
 
 @contextmanager

@@ -7,6 +7,8 @@ import resource
 import signal
 import socket
 import threading
+import time
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -101,6 +103,23 @@ def test_a_kill_while_the_local_server_starts_leaves_no_orphan(fresh):
     process.communicate()
     wait_for(lambda: not fresh.processes(), 15)
     assert fresh.command("run", "houses.yaml").returncode == 0
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_a_long_query_exits_130_and_leaves_nothing(project, sent):
+    endless = "SELECT sum(hash(range)) / 2 AS price, 1.5 AS x FROM range(1000000000000000)"
+    project.configure(source={"query": endless}, output="o")
+    listening = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+    run = project.start("run", "houses.yaml", preexec_fn=listening)
+    try:
+        wait_for((project.state.folder / "scratch/houses/scratch.duckdb").exists)
+        time.sleep(1)
+        run.send_signal(sent)
+        _, stderr = run.communicate(timeout=30)
+    finally:
+        run.kill()
+    assert run.returncode == 130 and "interrupted" in stderr
+    assert project.tables() == ["houses"] and not list(project.state.folder.glob("scratch/*"))
 
 
 def test_a_locked_database_is_waited_for_and_its_holder_named(project):
