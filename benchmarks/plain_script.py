@@ -35,7 +35,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import QuantileTransformer
 
-from ducknorm.flows.prefect_api import flush_records
+from ducknorm.runtime.prefect_internals import flush_records
 
 step = task(cache_policy=NO_CACHE) if TUNED else task
 

@@ -264,9 +264,9 @@ def repeat(folder, large):
             "PREFECT_API_AUTH_STRING": state.prefect_password(),
         }
         with patch.dict(os.environ, team):
-            for _ in range(50):
+            for _ in range(80):
                 ducknorm.run(config, force=True)
                 sizes.append(f"{psutil.Process().memory_info().rss / 1e6:,.0f} MB")
-    calls = (1, 10, 20, 30, 40, 50)
+    calls = (1, 10, 20, 35, 50, 80)
     rows = [("resident memory", *(sizes[call - 1] for call in calls))]
     table("`ducknorm.run` on 200,000 x 10, in one process", ("after call", *map(str, calls)), rows)

@@ -13,7 +13,12 @@ from ducknorm.request import Request
 from ducknorm.result import ResultJson
 from ducknorm.runtime import environment
 from ducknorm.runtime.child import Server
-from ducknorm.runtime.prefect_internals import inside_a_flow, settings_from_environment
+from ducknorm.runtime.prefect_internals import (
+    flush_records,
+    inside_a_flow,
+    off_the_console,
+    settings_from_environment,
+)
 from ducknorm.runtime.progress import say
 from ducknorm.runtime.servers import start_prefect
 from ducknorm.runtime.state import State
@@ -31,7 +36,6 @@ def launch(state: State, verbose: bool = False) -> Iterator[Callable[[Request], 
             if not is_subflow:
                 held.enter_context(own_settings(state, server))
             from ducknorm.flows.normalize import run_flow
-            from ducknorm.flows.prefect_api import flush_records, off_the_console
         environment.hush()
         if not is_subflow:
             if not verbose:

@@ -1,18 +1,13 @@
-"""Keeping Prefect's records, partly through its internals: tasks, summaries and logs."""
+"""Keeping Prefect's records of a run: its tasks and its summary."""
 
-import logging
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import task
-from prefect._internal.concurrency import services
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker
 
 from ducknorm.config.config import Config
 from ducknorm.failures import explained
@@ -58,28 +53,3 @@ def attach_summary(result: ResultJson) -> bool:
     except Exception:  # the work is done and recorded in MLflow, which this must not hide
         return False
     return True
-
-
-def flush_records(timeout: float = 10) -> None:
-    """Send the logs and task states that Prefect's background workers still hold."""
-    APILogWorker.drain_all(timeout=timeout)
-    EventsWorker.drain_all(timeout=timeout)
-    # Prefect's exit hooks keep every finished worker, and its clients hold megabytes each.
-    for worker in list(services._active_services):
-        if worker._done_event and worker._done_event.is_set():
-            for heavy in ("_client", "_orchestration_client", "_context_cache"):
-                vars(worker).pop(heavy, None)
-
-
-@contextmanager
-def off_the_console() -> Iterator[None]:
-    """Keep Prefect's logs out of the terminal. They still go to its server."""
-    loggers = [logging.getLogger(name) for name in ("prefect", "prefect._internal")]
-    before = [(logger.propagate, logger.handlers) for logger in loggers]
-    for logger in loggers:
-        logger.propagate, logger.handlers = False, [logging.NullHandler()]
-    try:
-        yield
-    finally:
-        for logger, settings in zip(loggers, before, strict=True):
-            logger.propagate, logger.handlers = settings

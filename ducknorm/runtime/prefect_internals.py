@@ -1,10 +1,11 @@
-"""Prefect's internals that are needed before a flow starts: its settings and its cron parser.
+"""Every use of Prefect's internals: its settings, its cron parser and its background workers.
 
 Importing this module loads no Prefect.
 """
 
 import importlib.util
 import io
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
@@ -71,3 +72,32 @@ def reload_callers_settings() -> None:
         with suppress(ValueError, OSError):  # a broken settings file is no fault of the run
             ours = context.GLOBAL_SETTINGS_CONTEXT
             context.GLOBAL_SETTINGS_CONTEXT = ours.model_copy(update={"settings": Settings()})
+
+
+def flush_records(timeout: float = 10) -> None:
+    """Send the logs and task states that Prefect's background workers still hold."""
+    from prefect._internal.concurrency import services
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all(timeout=timeout)
+    EventsWorker.drain_all(timeout=timeout)
+    # Prefect's exit hooks keep every finished worker, and its clients hold megabytes each.
+    for worker in list(services._active_services):
+        if worker._done_event and worker._done_event.is_set():
+            for heavy in ("_client", "_orchestration_client", "_context_cache"):
+                vars(worker).pop(heavy, None)
+
+
+@contextmanager
+def off_the_console() -> Iterator[None]:
+    """Keep Prefect's logs out of the terminal. They still go to its server."""
+    loggers = [logging.getLogger(name) for name in ("prefect", "prefect._internal")]
+    before = [(logger.propagate, logger.handlers) for logger in loggers]
+    for logger in loggers:
+        logger.propagate, logger.handlers = False, [logging.NullHandler()]
+    try:
+        yield
+    finally:
+        for logger, settings in zip(loggers, before, strict=True):
+            logger.propagate, logger.handlers = settings

@@ -8,7 +8,7 @@ from ducknorm.errors import InputError, listed, raise_all
 from ducknorm.steps.open_source import Source
 from ducknorm.transforms.evaluation.folds import sample_size
 from ducknorm.transforms.frames.apply import match_columns, match_groups
-from ducknorm.transforms.frames.numbers import EXACT
+from ducknorm.transforms.frames.numbers import EXACT, MOSTLY
 from ducknorm.transforms.missing_values import Codes, as_read, resolve_codes
 from ducknorm.transforms.names import Names
 from ducknorm.transforms.recipe import (
@@ -44,7 +44,8 @@ def _for_learning(source: Source) -> Columns:
     recipe, warnings = _without_classes(source, recipe)
     _require_time_order(source, recipe)
     texts = unclaimed_texts(options, recipe, snapshot.kinds)
-    warnings += numeric_text_warning(call(precision.numeric_texts, snapshot.relation, texts))
+    numeric_texts = call(precision.numeric_texts, snapshot.relation, texts, MOSTLY)
+    warnings += numeric_text_warning(numeric_texts)
     extents = _extents(source, recipe.names)
     wanted = {column: extents[column].offset for column in extents if column in recipe.specs}
     recipe, offsets = with_offsets(recipe, wanted)

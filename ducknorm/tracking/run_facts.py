@@ -43,14 +43,17 @@ class RunFacts:
     pinned: bool
     accepted: bool
     problem: str | None
-    """The first blocking check of a rejected run, or the error of a failed one."""
+    """The first check that blocked or warned, or the error of a run that failed."""
 
     @classmethod
     def of(cls, store: Store, run: Run) -> Self:
         tags, metrics = run.data.tags, run.data.metrics
         # A run has no status until it ends, or until the next run finds it killed.
         status = tags.get(STATUS, "unfinished")
-        result = store.result_of(run.info.run_id) if status == "rejected" else None
+        has_findings = status == "rejected" or (
+            status == "published" and metrics.get("checks_warned")
+        )
+        result = store.result_of(run.info.run_id) if has_findings else None
         version = store.version_from(model_run(run)) if status in _USES_A_VERSION else None
         current = store.version(None) if version else None
         rows = metrics.get("rows", result["rows"] if result else None)
@@ -81,4 +84,4 @@ def _problem(run: Run, status: str, result: ResultJson | None) -> str | None:
     if status == "error":
         return run.data.tags.get("mlflow.note.content", "").strip().partition("\n")[0] or None
     failed = failed_checks(result) if result else []
-    return next((str(check) for check in failed if check.blocks), None)
+    return next((str(check) if check.blocks else f"warning: {check}" for check in failed), None)

@@ -73,12 +73,16 @@ def require_distinct(
     raise_all(merged)
 
 
-def numeric_texts(connection: Connection, relation: str, texts: Sequence[str]) -> list[str]:
-    """The text columns that, going by the first rows, hold numbers."""
+def numeric_texts(
+    connection: Connection, relation: str, texts: Sequence[str], share: float = 1
+) -> list[str]:
+    """Return the text columns in whose first rows at least this share of values are numbers."""
     if not texts:
         return []
     pattern = text(NUMBER_PATTERN)
     values = [f"nullif({name(column)}::VARCHAR, '')" for column in texts]
-    tests = ", ".join(f"bool_and(regexp_matches({value}, {pattern}))" for value in values)
+    tests = ", ".join(
+        f"avg(regexp_matches({value}, {pattern})::INT) >= {share}" for value in values
+    )
     verdicts = connection.execute(f"SELECT {tests} FROM (FROM {relation} LIMIT 1000)").fetchall()[0]
     return [column for column, numeric in zip(texts, verdicts, strict=True) if numeric]

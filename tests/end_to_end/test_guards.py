@@ -100,6 +100,7 @@ def test_accept_makes_a_new_normal_and_overrides_only_guards(project):
     accepted = project.run(accept=True)
     assert accepted["status"] == "published"
     assert ("income", "guard.scale", "warning") in failed(accepted)
+    assert "warning: guard.scale of income" in project.cli("history", "--limit", 1).stdout
     project.append(in_cents(2))
     assert project.run()["status"] == "published"
 
