@@ -70,6 +70,13 @@ def columns_gates(problems: Mapping[str, str], severity: str) -> list[FactGate]:
     return gates or [_passing("guard.columns", severity, "no column is gone or has lost its type")]
 
 
+def turned_text_gates(columns: Sequence[str]) -> list[FactGate]:
+    """Return a warning for each column that passes through, and has turned into text."""
+    fact = Fact("the count of problems", 1, high=0)
+    wording = "it used to have another type, and is now published as text"
+    return [_gate(column, "columns", fact, "warning", wording) for column in columns]
+
+
 def r2_gate(earlier: float, now: float, max_fall: float, severity: str) -> FactGate:
     """Return the gate on a fall in R² since the last published run."""
     wording = f"R² was {earlier:.3f} in the last published run, and is now {now:.3f}"

@@ -56,16 +56,26 @@ def _invertible(config: Config, fit: TableFit, source: str | None) -> list[str]:
 
 def _relation(config: Config, inverse: bool, named: str | None) -> str:
     if named:
-        return text(named) if is_data_file(named) else relation_sql(named)
+        return _file_relation(named) if is_data_file(named) else relation_sql(named)
     place = config.output if inverse else config.settings.source
     if place.table:
         return relation_sql(place.table)
     if not place.file:
         with in_memory() as connection:
             return f"({one_select(connection, config.settings.source.query or '')}\n)"
-    if format_of(place.file) == "csv":
+    return _file_relation(str(config.resolve(place.file)))
+
+
+def _file_relation(path: str) -> str:
+    """Return SQL for a file or glob that DuckDB reads by its name, with the same values."""
+    if Path(path).is_dir():
         raise InputError(
-            "plain SQL would not read this CSV as ducknorm does. Load it into a table, and name "
-            "that with --source."
+            f"plain SQL cannot read the folder {path}. Name its files, as in --source "
+            f"'{path}/**/*.parquet', or a table."
         )
-    return text(str(config.resolve(place.file)))
+    if format_of(path) in ("csv", None):
+        raise InputError(
+            f"plain SQL would not read {Path(path).name} as ducknorm does. Load it into a table, "
+            "and name that with --source. Or normalize the file with `ducknorm apply`."
+        )
+    return text(path)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ducknorm.errors import raise_all
-from ducknorm.expectations.guards import columns_gates
+from ducknorm.expectations.guards import columns_gates, turned_text_gates
 from ducknorm.request import Request
 from ducknorm.steps.choose_basis import Basis
 from ducknorm.steps.find_published import Published
@@ -33,7 +33,20 @@ def guard_columns(request: Request, source: Source, published: Published, basis:
             problems[column] = "is gone"
         elif kind in NUMERIC and snapshot.kinds[found] not in NUMERIC and not named.find(column):
             problems[column] = f"now holds {snapshot.types[found]}"
-    return judge_guards(request, "columns guard", columns_gates(problems, settings.guard.columns))
+    turned = [
+        column
+        for column, kind in _last_kinds(published).items()
+        if kind != "text" and snapshot.kinds.get(column) == "text"
+        if column not in earlier and column not in excluded
+    ]
+    gates = [*columns_gates(problems, settings.guard.columns), *turned_text_gates(turned)]
+    return judge_guards(request, "columns guard", gates)
+
+
+def _last_kinds(published: Published) -> Mapping[str, str]:
+    """Return the kind of every column of the last published source."""
+    last = published.last
+    return last.guards["kinds"] if last and last.guards else {}
 
 
 def _earlier_kinds(published: Published, basis: Basis, target: str | None) -> Mapping[str, str]:
@@ -42,7 +55,7 @@ def _earlier_kinds(published: Published, basis: Basis, target: str | None) -> Ma
     if not (fit := basis.frozen_fit or (last and last.fit)):
         return {}
     features = [column for column in fit.columns if column != fit.target_column]
-    kinds = last.guards["kinds"] if last and last.guards else {}
+    kinds = _last_kinds(published)
     earlier = {column: kinds.get(column, fit.inputs.get(column, "number")) for column in features}
     inputs = kinds or (fit.inputs if last else {})
     if found := Names(inputs).find(target or ""):

@@ -33,8 +33,8 @@ def code_problems(profile: Profile) -> list[str]:
             key = json.dumps(column, ensure_ascii=False)
             message = (
                 f"column {column!r} is {found} of rows, far from its other values. If that means "
-                f"missing, set missing_values: {{{key}: [{codes}]}}. If it is real, set "
-                f"missing_values: {{{key}: []}}."
+                f"missing, add {key}: [{codes}] under missing_values. If it is real, add "
+                f"{key}: [] there."
             )
             problems.append(message)
     return problems

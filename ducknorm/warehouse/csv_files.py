@@ -10,17 +10,18 @@ from ducknorm.transforms.sql.quoting import name, text
 from ducknorm.warehouse import csv_cells, files
 from ducknorm.warehouse.connection import Warehouse, blaming
 from ducknorm.warehouse.csv_cells import DIALECT, WHITESPACE, Cells, Rows
-from ducknorm.warehouse.csv_margins import is_total_row, is_units_row
+from ducknorm.warehouse.csv_margins import are_alike, is_total_row, is_units_row
 from ducknorm.warehouse.number_text import is_number
 from ducknorm.warehouse.source_spec import SourceSpec
 from ducknorm.warehouse.text_types import TYPE_OPTIONS, TextTypes, declared_nulls
 
-_COUNTS = ("skip", "skip_after_header", "footer")
-_SHAPE = ("header", "names", "row_names", "null_padding", "union_by_name", "filename")
+_COUNTS = ("skip", "skip_after_header")
+_SHAPE = ("header", "footer", "names", "row_names", "null_padding", "union_by_name", "filename")
 _ALIASES = {"sep": "delim", "delimiter": "delim", "decimal": "decimal_separator"}
 _REMEDY = (
-    "Look for an unclosed quote. Or set the source's options: encoding (utf-8, utf-16 or latin-1) "
-    "if it is not UTF-8, delim for the separator, or skip for lines above the header."
+    "If it is not UTF-8, save it as UTF-8 (in Excel, CSV UTF-8), or set the source's option "
+    "encoding to utf-16 or latin-1; latin-1 has no € or curly quotes. Otherwise look for an "
+    "unclosed quote, or set delim for the separator, or skip for lines above the header."
 )
 
 
@@ -39,7 +40,7 @@ def read(warehouse: Warehouse, spec: SourceSpec, paths: Sequence[Path]) -> tuple
     spellings: dict[str, str] = {}
     for table in tables:
         spellings = {column.lower(): column for column in table.columns} | spellings
-    label = paths[0].name if len(paths) == 1 else f"{paths[0].name} and the files after it"
+    label = paths[0].name if len(paths) == 1 else f"{len(paths):,} files from {paths[0].name} on"
     relation = f"({' UNION ALL BY NAME '.join(table.select() for table in tables)})"
     semicolons = any(table.cells.delim == ";" for table in tables)
     indexes = list(tables[0].columns)[:1] if tables[0].has_row_names else []
@@ -79,8 +80,8 @@ class _Table:
             header = rows[at]
             rows = {below: row for below, row in rows.items() if below > at}
         data = list(rows)[int(self.options.get("skip_after_header", 0)) :]
-        footer = cells.rows(limit=int(self.options.get("footer", 0)), last=True)
         self.is_data = f"rowid >= {data[0]}" if data else "false"
+        self.footer = footer = self._footer()
         self.is_data += f" AND rowid < {min(footer)}" if footer else ""
         body = [rows[at] for at in data if at not in footer]
         if header and not self.options.get("names") and self._lacks_first_name(header, body):
@@ -89,8 +90,13 @@ class _Table:
         self.has_row_names = bool(header) and not header[0] and "c0" in self.columns.values()
         if header and "skip_after_header" not in self.options:
             self._refuse_units(body, declared_nulls(spec))
-        if "footer" not in self.options:
+        if data and (skipped := [row for at, row in rows.items() if at < data[0]]):
+            self._refuse_skipped_data(skipped[-1], rows[data[0]])
+        is_counted = str(self.options.get("footer")).isdecimal()
+        if not is_counted and not footer:
             self._refuse_total()
+        if is_counted and footer:
+            self._refuse_data_as_footer(footer[min(footer)])
         if not self.options.get("null_padding"):
             self._refuse_short_rows()
 
@@ -114,6 +120,15 @@ class _Table:
                 f"such as {{delim: {WHITESPACE}}} for columns that are lined up."
             )
         return at
+
+    def _footer(self) -> Rows:
+        """Return the last rows: as many as `footer` says, or from the one that starts with it."""
+        given = str(self.options.get("footer", 0))
+        if given.isdecimal():
+            return self.cells.rows(limit=int(given), last=True)
+        last = self.cells.rows(self.is_data, last=True)
+        starts = [at for at, row in last.items() if next(filter(None, row), "") == given]
+        return {at: row for at, row in last.items() if starts and at >= max(starts)}
 
     def _lacks_first_name(self, header: list[str], body: list[list[str]]) -> bool:
         """Tell whether the rows start with a name that has no cell in the header, as R writes."""
@@ -161,6 +176,22 @@ class _Table:
                 "Set options: {skip_after_header: 1} to drop it, or 0 if it is data."
             )
 
+    def _refuse_skipped_data(self, row: list[str], below: list[str]) -> None:
+        if are_alike(row, below):
+            raise InputError(
+                f"{self.path}: skip_after_header would drop {self._shown(row)}, which looks like "
+                "data. Lower that option, or delete the row."
+            )
+
+    def _refuse_data_as_footer(self, row: list[str]) -> None:
+        for above in self.cells.rows(self.is_data, limit=1, last=True).values():
+            if are_alike(row, above) and not is_total_row(self.cells, row, self.is_data):
+                raise InputError(
+                    f"{self.path}: footer would drop {self._shown(row)}, which looks like data. "
+                    "Set footer to the footer's first cell, such as {footer: Total}, which drops "
+                    "nothing from a file that has none."
+                )
+
     def _refuse_total(self) -> None:
         for at, row in self.cells.rows(self.is_data, limit=1, last=True).items():
             if is_total_row(self.cells, row, f"{self.is_data} AND rowid < {at}"):
@@ -192,7 +223,7 @@ class _Table:
         above = self.cells.rows(f"{self.is_data} AND rowid < {start}", limit=1, last=True)
         ((at, row),) = above.items()
         has_total = is_total_row(self.cells, row, f"{self.is_data} AND rowid < {at}")
-        rows = int(self.options.get("footer", 0)) + notes + has_total
+        rows = len(self.footer) + notes + has_total
         return f"Set options: {{footer: {rows}}} if it is a footer."
 
     def _shown(self, row: list[str]) -> str:

@@ -32,6 +32,16 @@ def is_units_row(rows: Sequence[list[str]], nulls: Collection[str]) -> bool:
     return bool(units) and len(units) >= len(above_numbers) / 3
 
 
+def are_alike(row: list[str], other: list[str]) -> bool:
+    """Tell whether a row has numbers, and has them wherever the other row has, or marks a gap."""
+    if len(row) != len(other) or not any(map(is_number, row)):
+        return False
+    pairs = zip(row, other, strict=True)
+    return all(
+        is_number(cell) or cell.lower() in MISSING for cell, number in pairs if is_number(number)
+    )
+
+
 def is_total_row(cells: Cells, row: list[str], above: str) -> bool:
     """Tell whether a row is labelled as a total, or holds the sums of the rows that are `above`."""
     by_name = dict(zip(cells.names, row, strict=False))

@@ -17,11 +17,10 @@ from ducknorm.warehouse.connection import Warehouse
 from ducknorm.warehouse.source_spec import SourceSpec
 
 TYPE_OPTIONS = ("decimal_separator", "thousands", "nullstr", "types", "dateformat")
-_MOMENT = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
 _ISO_SHAPES = {
     "DATE": r"\d{4}-\d\d-\d\d",
-    "TIMESTAMP": _MOMENT,
-    "TIMESTAMPTZ": rf"{_MOMENT}(Z|\+00(:?00)?)",
+    "TIMESTAMP": date_text.ISO_MOMENT,
+    "TIMESTAMPTZ": rf"{date_text.ISO_MOMENT}(Z|\+00(:?00)?)",
 }
 _SHAPES = {
     ".": number_text.pattern("."),
@@ -269,6 +268,12 @@ class TextTypes:
         mark = self.mark or max(".,", key=cells.having.__getitem__)
         is_number = f"regexp_full_match({self._value(column)}, {text(_SHAPES[mark])})"
         example = self._example(column, f"NOT {is_number}")
+        if cells.all("either"):
+            return (
+                f"has {counted(cells.total - cells.having[mark], 'value')} such as {example!r}, "
+                f"whose decimal separator is not {mark!r}. Save every file with the same one, and "
+                "set decimal_separator to that or leave it out."
+            )
         return (
             f"looks numeric, but has {counted(cells.total - cells.having[mark], 'value')} such as "
             f"{example!r} that cannot be read as a number. Mend the file; or set options: "

@@ -44,3 +44,15 @@ def test_a_fitted_column_stays_a_measure_whatever_new_rows_look_like(project):
     assert row.region == "NA" and pd.isna(row.area)
     assert row.income == pytest.approx((22026.5 - known.income.mean()) / known.income.std(ddof=0))
     assert row.age == pytest.approx((7 - known.age.mean()) / known.age.std(ddof=0))
+
+
+def test_a_date_column_that_turns_into_text_warns_and_sql_over_csv_is_refused(project):
+    folder = project.folder / "in"
+    folder.mkdir()
+    houses().assign(day="2024-06-30").to_csv(folder / "a.csv", index=False)
+    project.configure(database=None, source={"file": "in"}, output={"file": "o.parquet"}).run()
+    houses().assign(day="01/07/2024").head(5).to_csv(folder / "b.csv", index=False)
+    warned = [check for check in project.run()["checks"] if check["column"] == "day"]
+    assert [(check["passed"], check["severity"]) for check in warned] == [(False, "warning")]
+    assert "cannot read the folder" in project.cli("export").stderr
+    assert "would not read a.csv" in project.cli("export", "--source", folder / "a.csv").stderr

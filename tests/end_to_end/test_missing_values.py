@@ -16,7 +16,7 @@ def test_a_first_run_refuses_a_code_until_it_is_declared_and_everything_then_fol
     written = project.folder / "new.yaml"
     assert "'age' is -9999" in invoke("init", project.database, "-o", written).stdout
     assert "'age' is -9999" in written.read_text()
-    with pytest.raises(InputError, match=r'missing_values: {"age": \[-9999\]}.*{"age": \[\]}'):
+    with pytest.raises(InputError, match=r'"age": \[-9999\] under missing_values.*"age": \[\]'):
         project.run()
     result = project.configure(missing_values=[-9999]).run()
     source, out = project.table("houses"), project.table()

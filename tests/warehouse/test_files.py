@@ -257,6 +257,29 @@ def test_the_option_that_a_refusal_gives_reads_every_row(tmp_path, content, reme
     assert read(tmp_path, content, options=options)[1] == TABLE_ROWS
 
 
+@pytest.mark.parametrize("option", ["footer", "skip_after_header"])
+def test_a_count_of_margin_rows_never_drops_data(tmp_path, option):
+    with pytest.raises(InputError, match=f"{option} would drop .* looks like data"):
+        read(tmp_path, TABLE, options={option: 1})
+
+
+@pytest.mark.parametrize("ending", ["", "Mean,3,21\n", "Mean,3,21\n\nSource: us\n"])
+def test_a_footer_named_by_its_first_cell_is_dropped_where_it_is(tmp_path, ending):
+    assert read(tmp_path, TABLE + ending, options={"footer": "Mean"})[1] == TABLE_ROWS
+
+
+def test_iso_dates_may_stand_among_those_of_another_spelling(tmp_path):
+    days = column(tmp_path, ["1973-05-01", "01.09.1973", "30.09.1973"])
+    assert days == [date(1973, 5, 1), date(1973, 9, 1), date(1973, 9, 30)]
+    moments = column(tmp_path, ["1973-05-01 06:30", "30.09.1973"])
+    assert moments == [datetime(1973, 5, 1, 6, 30), datetime(1973, 9, 30)]
+
+
+def test_two_decimal_separators_in_a_column_are_named_as_the_cause(tmp_path):
+    with pytest.raises(InputError, match=r"'6,9', whose decimal separator is not '\.'"):
+        column(tmp_path, ["1.5", "2.5", "6,9"])
+
+
 def test_a_row_that_looks_like_a_margin_can_be_declared_data(tmp_path):
     assert len(read(tmp_path, TABLE + "14,12,85\n", options={"footer": 0})[1]) == 5
     content = TABLE.replace("y\n", "y\nx,x,x\n")
