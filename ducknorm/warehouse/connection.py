@@ -53,7 +53,8 @@ def is_interrupt(error: BaseException) -> bool:
 def interruptibly(connection: Connection, work: Callable[[], T]) -> T:
     """Do `work` in another thread, and stop the connection's query on Ctrl-C.
 
-    This is for a query that calls back into Python, where Ctrl-C would become the query's error.
+    This is for a query that may take long, which DuckDB's threads would go on with after Ctrl-C,
+    or that calls back into Python, where Ctrl-C would become the query's error.
     """
     with ThreadPoolExecutor(1) as thread:
         result = thread.submit(work)
@@ -194,6 +195,7 @@ class Warehouse:
 
     def close(self) -> None:
         with suppress(duckdb.Error):
+            self.connection.interrupt()  # a query that Ctrl-C left is still running
             if self._attached:
                 self.connection.execute(f"DETACH {self._scratch_name}")
             for key, value in self._before.items():

@@ -9,7 +9,7 @@ from ducknorm.transforms.recipe import Kind
 from ducknorm.transforms.sql.quoting import PREFIX, name
 from ducknorm.warehouse import catalog, files
 from ducknorm.warehouse.conditions import condition_sql, is_row_local
-from ducknorm.warehouse.connection import Warehouse, blaming, one_select
+from ducknorm.warehouse.connection import Warehouse, blaming, interruptibly, one_select
 from ducknorm.warehouse.feedback import refusing_own_output
 from ducknorm.warehouse.file_reader import read_files
 from ducknorm.warehouse.partitions import Partitions
@@ -132,7 +132,8 @@ def _existing(warehouse: Warehouse, spec: SourceSpec, written: str) -> catalog.E
 
 def _materialized(warehouse: Warehouse, query: str, table: str = "source") -> str:
     relation = warehouse.scratch_table(table)
-    warehouse.connection.execute(f"CREATE OR REPLACE TABLE {relation} AS {query}")
+    connection, create = warehouse.connection, f"CREATE OR REPLACE TABLE {relation} AS {query}"
+    interruptibly(connection, lambda: connection.execute(create))
     return relation
 
 

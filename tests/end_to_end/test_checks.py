@@ -22,8 +22,8 @@ def test_each_built_in_check_catches_a_transform_gone_wrong(project, monkeypatch
             values[0, 0], values[1, 0] = np.nan, np.inf
         return values, tally
 
-    def lossy(connection, part, shape, batches, sink):
-        write(connection, part, shape, batches, sink)
+    def lossy(connection, part, shape, batches, sink, most_rows):
+        write(connection, part, shape, batches, sink, most_rows)
         connection.execute(
             f"DELETE FROM {sink.before.split('TABLE ')[1].removesuffix(' AS')} WHERE id = 5"
         )

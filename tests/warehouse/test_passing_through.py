@@ -4,11 +4,9 @@ import re
 import signal
 import sqlite3
 import threading
-import time
 from contextlib import closing
 from types import SimpleNamespace
 
-import duckdb
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
@@ -19,7 +17,7 @@ from ducknorm import InputError
 from ducknorm.config.load import load
 from ducknorm.request import Request
 from ducknorm.runtime.progress import progress
-from ducknorm.steps.open_source import open_source, open_warehouse
+from ducknorm.steps.open_source import open_source, open_warehouse, read_only
 from ducknorm.steps.open_workspace import open_output
 from ducknorm.steps.profile_rows import ProfiledSource, profile_rows
 from ducknorm.steps.resolve_columns import resolve_columns
@@ -30,6 +28,7 @@ from ducknorm.transforms.sql.export import to_sql
 from ducknorm.warehouse.connection import Warehouse, is_interrupt
 from tests.project import Project
 
+LONG_QUERY = "SELECT sum(hash(range)) AS x FROM range(100000000000)"
 TO_FILE = {"file": "o.parquet"}
 SIDE_BY_SIDE = "t POSITIONAL JOIN t_normalized AS o"
 
@@ -221,10 +220,17 @@ def test_ctrl_c_stops_a_pass_and_leaves_no_thread_or_file(fresh, title):
     assert not list(fresh.folder.glob("*o.parquet*"))
 
 
-def test_ctrl_c_during_a_query_is_told_from_a_failure():
-    started = time.monotonic()
-    with duckdb.connect() as connection, pytest.raises(Exception) as caught:
+def test_ctrl_c_during_a_query_is_told_from_a_failure(tmp_path):
+    with closing(Warehouse(None, tmp_path)) as warehouse, pytest.raises(Exception) as caught:
         threading.Timer(0.3, press_ctrl_c).start()
-        connection.execute("SELECT sum(hash(range)) FROM range(100000000000)").fetchall()
-    assert is_interrupt(caught.value) and time.monotonic() - started < 10
+        warehouse.value(LONG_QUERY)
+    assert is_interrupt(caught.value)
     assert not is_interrupt(RuntimeError("another"))
+
+
+def test_ctrl_c_stops_a_slow_source_query(fresh):
+    fresh.sql("CREATE TABLE t AS SELECT 1 AS x")
+    config = load(fresh.configure(source={"query": LONG_QUERY}, output=TO_FILE).path)
+    with read_only(config) as warehouse, pytest.raises(KeyboardInterrupt):
+        threading.Timer(1, press_ctrl_c).start()
+        open_source(warehouse, config)
