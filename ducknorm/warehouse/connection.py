@@ -69,7 +69,7 @@ def interruptibly(connection: Connection, work: Callable[[], T]) -> T:
 
 
 def with_enough_memory(connection: Connection, work: Callable[[], T]) -> T:
-    """Do `work`, and again with twice the memory limit for as long as it runs out.
+    """Do `work`, and again with half as much memory more for as long as it runs out.
 
     DuckDB holds 2,048 rows and whole Parquet pages at once, and their size is not known beforehand.
     """
@@ -77,7 +77,8 @@ def with_enough_memory(connection: Connection, work: Callable[[], T]) -> T:
         try:
             return work()
         except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's errors on as OSError
-            limit = 2 * _memory_limit(connection) if "Out of Memory Error" in str(error) else None
+            is_short = "Out of Memory Error" in str(error)
+            limit = _memory_limit(connection) * 3 // 2 if is_short else None
             if limit is None or limit > _duckdbs_memory_limit():
                 raise
         connection.execute(f"SET GLOBAL memory_limit = '{limit}B'")
