@@ -108,7 +108,7 @@ class ParquetOutput(Output):
         self._sweep()
 
     def _changes_nothing(self) -> bool:
-        """Tell whether the staged rows are the published ones. The cheapest tests come first."""
+        """Tell whether the staged rows are the published ones."""
         published = self._published()
         if _metadata_of(published) is None:
             return False
@@ -116,9 +116,7 @@ class ParquetOutput(Output):
         with in_memory() as connection:
             connection.execute("SET enable_progress_bar = false")
             connection.execute("SET enable_external_file_cache = false")
-            if not comparing.look_alike(connection, *pair):
-                return False
-            return comparing.same_rows(connection, *pair)
+            return comparing.are_identical(connection, *pair)
 
     def _prepare_previous(self, successor: Stamp, files: Sequence[Path]) -> None:
         """Make `files` the previous output, as from when the output has the stamp `successor`."""

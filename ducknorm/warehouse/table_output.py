@@ -28,7 +28,6 @@ class TableOutput(Output):
         self._staging = warehouse.scratch_table("trial") if trial else beside
         self._schema = name(entry.catalog, entry.schema)
         self._made_schema = False
-        self._staged_fingerprint: str | None = None
 
     @property
     def replaceable(self) -> bool:
@@ -46,17 +45,17 @@ class TableOutput(Output):
         if not self.trial and not has_schema:
             self.connection.execute(f"CREATE SCHEMA {self._schema}")
             self._made_schema = True
-        self._staged_fingerprint = None
         return [Sink(f"CREATE OR REPLACE TABLE {self._staging} AS")]
 
     def staged(self) -> str:
         return self._staging
 
     def fingerprint(self, staged: bool) -> str:
-        if not staged:
-            return self._fingerprint(self.entry.sql)
-        self._staged_fingerprint = self._fingerprint(self._staging)
-        return self._staged_fingerprint
+        relation = self._staging if staged else self.entry.sql
+        types = catalog.column_types(self.connection, relation)
+        shape = f"hash({text(json.dumps(types))})"
+        row = f"hash({catalog.row_hash(self.connection, relation)})"
+        return str(self.warehouse.value(f"SELECT sum({row}) + {shape} FROM {relation}"))
 
     def publish(self, stamp: Stamp, keep_previous: bool = False) -> None:
         self._require_replaceable()
@@ -111,20 +110,8 @@ class TableOutput(Output):
                 raise
 
     def _changes_nothing(self) -> bool:
-        """Tell whether the staged rows are the published ones. The cheapest tests come first."""
-        pair = (self._staging, self.entry.sql)
-        if not comparing.look_alike(self.connection, *pair):
-            return False
-        staged = self._staged_fingerprint or self.fingerprint(staged=True)
-        if staged != self.fingerprint(staged=False):
-            return False
-        return comparing.same_rows(self.connection, *pair)
-
-    def _fingerprint(self, relation: str) -> str:
-        types = catalog.column_types(self.connection, relation)
-        shape = f"hash({text(json.dumps(types))})"
-        row = f"hash({catalog.row_hash(self.connection, relation)})"
-        return str(self.warehouse.value(f"SELECT sum({row}) + {shape} FROM {relation}"))
+        """Tell whether the staged rows are the published ones."""
+        return comparing.are_identical(self.connection, self._staging, self.entry.sql)
 
     def _published(self) -> catalog.Entry:
         return catalog.current(self.connection, self.entry)
