@@ -16,6 +16,7 @@ from ducknorm import normalizer_inputs as inputs
 from ducknorm.errors import InputError
 from ducknorm.transforms import serialize
 from ducknorm.transforms.describe import describe_all
+from ducknorm.transforms.evaluation.classes import Task, named_task
 from ducknorm.transforms.evaluation.models import Model, named_model
 from ducknorm.transforms.evaluation.target import back_transform
 from ducknorm.transforms.fit_table import fit_table
@@ -34,6 +35,7 @@ from ducknorm.transforms.recipe import (
     make_recipe,
     numeric_text_warning,
     unclaimed_texts,
+    with_labels,
 )
 from ducknorm.transforms.spec import Spec
 from ducknorm.transforms.sql.export import relation_sql, to_sql
@@ -64,7 +66,11 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
     missing_values : list of numbers, or dict, optional
         Codes such as -999 that mean missing: in every normalized column, or by name or glob.
     model : {"ridge", "bayesian_ridge", "knn"}, default="ridge"
-        The model that `auto` chooses for.
+        The model that `auto` chooses for. For classes, the ridge models are a logistic regression.
+    task : {"regression", "classification"}, optional
+        What `y` is. Unset, text, booleans and two different numbers are classes.
+    evaluate_with : str or list of str, optional
+        Names or globs of kept or categorical columns that your model also sees.
 
     Examples
     --------
@@ -85,6 +91,8 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         on_invalid: OnInvalid = "error",
         missing_values: Any = None,
         model: Model = "ridge",
+        task: Task | None = None,
+        evaluate_with: str | Sequence[str] | None = None,
     ) -> None:
         self.normalize = normalize
         self.columns = columns
@@ -96,6 +104,8 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         self.on_invalid = on_invalid
         self.missing_values = missing_values
         self.model = model
+        self.task = task
+        self.evaluate_with = evaluate_with
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from `X`. Only `auto`, `monotone` and `normalize_target` look at `y`."""
@@ -196,7 +206,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         text = super().__repr__(N_CHAR_MAX)
         if not hasattr(self, "fit_"):
             return text
-        shown = [f"{name}: {self.fit_.places[name][0].spec}" for name in self.fit_.columns[:8]]
+        shown = [f"{name}: {self.fit_.description_of(name)}" for name in self.fit_.columns[:8]]
         more = len(self.fit_.columns) - len(shown)
         return f"{text} <fitted {', '.join(shown)}{f', and {more:,} more' if more else ''}>"
 
@@ -215,17 +225,17 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         if not frame.rows:
             raise InputError("X has no rows, and a fit needs at least one.")
         kinds = frame.kinds()
-        target = inputs.target_values(y, frame) if y is not None and options.uses_target else None
+        target = inputs.target_of(y, frame) if y is not None and options.uses_target else None
         if target is None:
             recipe = make_recipe(options, kinds)
             if need := recipe.needs_target():
-                raise InputError(f"{need} needs a numeric target: call fit(X, y).")
+                raise InputError(f"{need} needs a target: call fit(X, y).")
         else:
             name = inputs.target_name(y, frame)
-            recipe = make_recipe(replace(options, target=name), {**kinds, name: "number"})
-        source = FrameSource(
-            frame, kinds, recipe, target, inputs.fit_rows(self.fit_where, X, frame)
-        )
+            recipe = make_recipe(replace(options, target=name), {**kinds, name: target.kind})
+            recipe = with_labels(recipe) if target.are_codes else recipe
+        learn = inputs.fit_rows(self.fit_where, X, frame)
+        source = FrameSource(frame, kinds, recipe, target.values if target else None, learn)
         self._adopt(fit_table(source.recipe, source).fit, named=not isinstance(frame, NumpyFrame))
         if "text" in kinds.values():
             texts = unclaimed_texts(options, recipe, kinds)
@@ -247,6 +257,8 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
             policy=Policy(self.out_of_range, self.on_invalid),
             model=named_model(self.model, "model"),
             missing_values=parse_codes(self.missing_values),
+            task=self.task and named_task(self.task),
+            context=inputs.names(self.evaluate_with),
         )
 
     def _adopt(self, fit: TableFit, named: bool) -> None:

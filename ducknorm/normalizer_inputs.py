@@ -1,5 +1,6 @@
 """The many things that callers hand to a scikit-learn estimator, as frames and vectors."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from sklearn.utils import check_array
 from ducknorm.errors import InputError, listed
 from ducknorm.transforms.frames import Frame, NumpyFrame, as_frame
 from ducknorm.transforms.frames.apply import warn
+from ducknorm.transforms.frames.numbers import category_codes, holds_numbers, kind_of
 from ducknorm.transforms.kernels.jit import Bools, Floats
+from ducknorm.transforms.recipe import Kind
 
 
 def names(value: Any) -> list[str]:
@@ -76,16 +79,41 @@ def vector(data: Any, name: str) -> Floats:
     return np.array(frame.matrix(frame.names, {})[0][0])
 
 
-def target_values(y: Any, frame: Frame) -> Floats | None:
-    """Return y as floats, or None if it is not one column of numbers."""
+@dataclass(frozen=True)
+class Target:
+    values: Floats
+    kind: Kind
+    are_codes: bool
+    """The values only stand for labels."""
+
+
+def target_of(y: Any, frame: Frame) -> Target | None:
+    """Return y as numbers or as codes of its labels, or None if it is not one column of either."""
     try:
-        values = vector(y, "y")
+        column = _one_column(y)
+        kind = kind_of(column.type)
+        if pa.types.is_dictionary(column.type) or (
+            kind == "text" and not holds_numbers(column, share=1)
+        ):
+            target = Target(category_codes(column), kind, True)
+        else:
+            target = Target(vector(column, "y"), kind, False)
     except (ValueError, TypeError):
-        warn(["y is not one column of numbers, so methods are chosen by normality instead of R²."])
+        warn(["y is not one column of numbers or classes, so methods are chosen by normality."])
         return None
-    if len(values) != frame.rows:
-        raise InputError(f"X has {frame.rows:,} rows but y has {len(values):,}. They must match.")
-    return values
+    if len(column) != frame.rows:
+        raise InputError(f"X has {frame.rows:,} rows but y has {len(column):,}. They must match.")
+    return target
+
+
+def _one_column(y: Any) -> pa.ChunkedArray:
+    if isinstance(y, pa.Array | pa.ChunkedArray):
+        return pa.chunked_array(y if isinstance(y, pa.ChunkedArray) else [y])
+    if frame := as_frame(y):
+        (name,) = frame.names
+        return frame.column(name)
+    values = np.asarray(y, object if isinstance(y, list | tuple) else None)
+    return pa.chunked_array([pa.array(values.reshape(len(values)), from_pandas=True)])
 
 
 def target_name(y: Any, frame: Frame) -> str:

@@ -58,7 +58,7 @@ def normalize(request: Request) -> ResultJson:
             with recording(None) as record:
                 return task(reject, workspace, record, source, guarded)
 
-        columns = resolve_columns(source, basis.frozen_fit, request.inverse)
+        columns = resolve_columns(source, basis.frozen_fit, request.inverse, basis.task)
         checks = resolve_checks(request, source, columns)
         profile = task(profile_rows, source, columns, published.rows)
         if is_unchanged(workspace, profile, published):
@@ -86,7 +86,7 @@ def normalize(request: Request) -> ResultJson:
                 validate, profile, staged, fitted.fit, evaluation.scores, checks, guarded
             )
             warnings = [*profile.warnings, *fitted.warnings, *staged.warnings]
-            notes = [*basis.notes, *evaluation.notes, *guarded.remarks]
+            notes = [*basis.notes, *fitted.notes, *evaluation.notes, *guarded.remarks]
             result = make_result(workspace, source, record.id, verdict, warnings, notes)
             result = task(log_run, workspace, record, profile, basis, guarded, verdict, result)
             if verdict.passed and not request.trial:

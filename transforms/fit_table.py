@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 from ducknorm.transforms.fitter import Fitter, Summaries
@@ -10,6 +11,7 @@ from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Kind, Recipe
 from ducknorm.transforms.sampling import Samples
+from ducknorm.transforms.selection.choice import KEPT
 from ducknorm.transforms.selection.planner import Plan, kept_choices, make_plan
 from ducknorm.transforms.summaries.drift import References
 from ducknorm.transforms.table_fit import TableFit
@@ -73,15 +75,18 @@ def _choose(
         return Plan(recipe, {}), []
     samples = source.samples()
     sample = samples.scored or samples.learned
-    fresh = make_plan(recipe, sample, recipe.model)
-    kept = kept_choices(recipe, previous.choices) if previous else {}
-    overruled = [c for c, spec in kept.items() if fresh.choices[c]["base"] != spec.written()]
-    if not overruled:
+    choose = partial(make_plan, recipe, sample, recipe.model, is_scored=bool(samples.scored))
+    fresh = choose()
+    kept = kept_choices(recipe, previous.choices if previous else {})
+    overruled = [
+        c for c, spec in kept.methods.items() if fresh.choices[c]["base"] != spec.written()
+    ]
+    if not overruled and not kept.unscaled:
         return fresh, []
-    plan = make_plan(recipe, sample, recipe.model, kept)
-    for column in kept:
+    plan = choose(kept)
+    for column in kept.methods:
         evidence = {key: fresh.choices[column][key] for key in ("scores", "measure", "reason")}
         if column in overruled:
-            evidence["reason"] = "kept from the published fit, so that the column keeps its meaning"
+            evidence["reason"] = KEPT
         plan.choices[column] |= evidence
     return plan, overruled

@@ -7,6 +7,8 @@ from itertools import groupby
 from typing import Literal, get_args
 
 from ducknorm.errors import InputError, listed, raise_all, suggest
+from ducknorm.transforms.evaluation.classes import Task
+from ducknorm.transforms.evaluation.context import MOST_CONTEXT
 from ducknorm.transforms.evaluation.models import Model
 from ducknorm.transforms.missing_values import Codes, resolve_codes
 from ducknorm.transforms.names import Locate, Names
@@ -50,6 +52,8 @@ class FitOptions:
     missing_values: Codes
     order_by: str | None = None
     group_by: str | None = None
+    task: Task | None = None
+    context: Sequence[str] = ()
 
     @property
     def uses_target(self) -> bool:
@@ -70,6 +74,11 @@ class Recipe:
     model: Model = "ridge"
     """What `auto` chooses for."""
     fold_scheme: FoldScheme = "random"
+    task: Task | None = None
+    """Unset, the target's values decide."""
+    target_is_text: bool = False
+    context: dict[str, bool] = field(default_factory=dict)
+    """The other columns that the model sees, and whether each holds categories."""
     fold_key: str | None = None
     """The column that orders or groups the folds."""
     missing_values: Codes = field(default_factory=dict)
@@ -122,6 +131,18 @@ def with_offsets(recipe: Recipe, offsets: Mapping[str, int]) -> tuple[Recipe, di
     return replace(recipe, specs=specs), used
 
 
+def with_labels(recipe: Recipe) -> Recipe:
+    """Return the recipe for a target that holds labels, and is read as their codes."""
+    if recipe.task == "regression":
+        need = "normalize_target" if recipe.target_spec else "the task regression"
+        raise InputError(
+            f"the target {recipe.target!r} holds classes, and {need} needs numbers. Remove that "
+            "setting, or choose another target."
+        )
+    codes = {name: own for name, own in recipe.missing_values.items() if name != recipe.target}
+    return replace(recipe, task="classification", missing_values=codes)
+
+
 def target_output(target: str) -> str:
     return f"{target}_normalized"
 
@@ -158,21 +179,34 @@ def make_recipe(
         specs = {name: specs[name] for name in kinds if name in specs}
     read = [*specs] if target is None else [*specs, target]
     codes = resolve_codes(options.missing_values, names, read)
+    context = _context(options, names, kinds, read)
     raise_all(names.problems)
     if not options.target_spec and all(spec.label == "none" for spec in specs.values()):
         raise InputError(
             f"{names.locate('normalize')}: none of the columns {listed(list(kinds))} would be "
             "normalized: each is kept, or is not numeric. Name one under columns."
         )
-    shared = options.target_spec, options.policy, options.model
-    return Recipe(specs, by, target, *shared, scheme, fold_key, codes)
+    return Recipe(
+        specs=specs,
+        by=by,
+        target=target,
+        target_spec=options.target_spec,
+        policy=options.policy,
+        model=options.model,
+        fold_scheme=scheme,
+        task=options.task or ("regression" if options.target_spec else None),
+        target_is_text=target is not None and kinds[target] == "text",
+        context=context,
+        fold_key=fold_key,
+        missing_values=codes,
+    )
 
 
 def unclaimed_texts(options: FitOptions, recipe: Recipe, kinds: Mapping[str, Kind]) -> list[str]:
     """Return the text columns that no setting names."""
     names = Names(kinds)
     kept = names.select_all(options.keep, "keep")
-    claimed = {*recipe.names, *recipe.by, recipe.fold_key, *kept}
+    claimed = {*recipe.names, *recipe.by, *recipe.context, recipe.fold_key, *kept}
     return [name for name, kind in kinds.items() if kind == "text" and name not in claimed]
 
 
@@ -185,12 +219,34 @@ def _find_target(options: FitOptions, names: Names, kinds: Mapping[str, Kind]) -
     if not options.target or (target := names.one(options.target, "target")) is None:
         return None
     if kinds[target] in ("time", "other"):
-        problem = f"{target!r} does not hold numbers. Choose another, or remove this key."
+        problem = (
+            f"{target!r} holds neither numbers nor classes. Choose another, or remove this key."
+        )
         names.complain(["target"], problem)
+    if options.target_spec and (options.task == "classification" or kinds[target] == "boolean"):
+        problem = f"{target!r} holds classes, which cannot be normalized. Remove this setting."
+        names.complain(["normalize_target"], problem)
     if options.target_spec and names.find(target_output(target)):
         problem = f"the source already has a column {target_output(target)!r}. Rename it."
         names.complain(["normalize_target"], problem)
     return target
+
+
+def _context(
+    options: FitOptions, names: Names, kinds: Mapping[str, Kind], read: list[str]
+) -> dict[str, bool]:
+    """Resolve `evaluate.with`. A glob passes over the target, and the features are there anyway."""
+    complain = partial(names.complain, ("evaluate", "with"))
+    context = {}
+    for selector in options.context:
+        if options.target and names.find(selector) == names.find(options.target):
+            complain(f"{selector!r} is the target, which the model must not see. Remove it.")
+        for name in names.select(selector, "evaluate", "with"):
+            if name not in read:
+                context[name] = kinds[name] in ("text", "other")
+    if len(context) > MOST_CONTEXT:
+        complain(f"this selects {len(context):,} columns. Narrow it to at most {MOST_CONTEXT}.")
+    return context
 
 
 def _default_methods(

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ducknorm.transforms.evaluation.classes import as_classes, holds_classes
+from ducknorm.transforms.evaluation.context import context_of
 from ducknorm.transforms.evaluation.folds import Sample, sample_size
 from ducknorm.transforms.groups import Grouping
 from ducknorm.transforms.kernels.batch import Batch
@@ -19,6 +21,8 @@ from ducknorm.transforms.summaries.merging import MergesFields
 from ducknorm.transforms.summaries.reservoir import Draw, Reservoir, scrambled
 
 FOLD_KEY = "fold"
+CONTEXT_KEY = "with:"
+"""With a column's name after it, the key of its numbers or codes among a batch's extras."""
 _SCORED_GROUPS = 200  # more groups vary R² less, but leave each with fewer rows to fit on
 
 
@@ -88,24 +92,37 @@ class Sampler:
             eligible = np.isfinite(Sample(batch).target) & (True if learn is None else learn)
             if batch.groups is not None and self.group_stride > 1:
                 eligible &= batch.groups % self.group_stride == 0
-            scored = self.scored.sample(batch, rows.tickets, eligible, rows.extras.get(FOLD_KEY))
+            wanted = (key for key in rows.extras if key.startswith((FOLD_KEY, CONTEXT_KEY)))
+            extras = {key: rows.extras[key] for key in wanted}
+            scored = self.scored.sample(batch, rows.tickets, eligible, extras)
         return Reservoirs(self.learned.sample(batch, rows.tickets, learn), other, scored)
 
     def finish(self, drawn: Reservoirs, recipe: Recipe, grouping: Grouping | None) -> Samples:
         learned = Sample(drawn.learned.batch, grouping)
         if drawn.scored is None:
             return Samples(learned, None, [])
-        batch, keys = drawn.scored.batch, drawn.scored.keys
+        sample = self._scored_sample(drawn.scored, recipe, grouping)
+        share = float(np.isfinite(learned.target).mean())
+        warnings = [target_problem(sample, recipe.target or "", share)]
+        scored = sample if usable_rows(sample) else None
+        if scored and holds_classes(scored, recipe.task, recipe.target_is_text):
+            scored, remark = as_classes(scored)
+            ending = "." if scored else ". There is no R², and auto goes by normality."
+            warnings.append(remark and f"The target {recipe.target!r} {remark}{ending}")
+        return Samples(learned, scored, [warning for warning in warnings if warning])
+
+    def _scored_sample(self, drawn: Reservoir, recipe: Recipe, grouping: Grouping | None) -> Sample:
+        batch = drawn.batch
         if grouping and batch.groups is not None:
             batch = Batch(batch.values, batch.groups // self.group_stride)
             grouping = replace(grouping, keys=grouping.keys[:: self.group_stride])
-        scored = Sample(batch, grouping)
-        share = float(np.isfinite(learned.target).mean())
-        problem = target_problem(scored, recipe.target or "", share)
-        if keys is not None:
+        sample = Sample(batch, grouping)
+        if (keys := drawn.extras.get(FOLD_KEY)) is not None:
             plain = keys.dictionary_decode() if pa.types.is_dictionary(keys.type) else keys
             ranks = pc.rank(plain, tiebreaker="dense").to_numpy().astype(np.int64)
-            scored = replace(scored, scheme=recipe.fold_scheme, keys=ranks)
-        return Samples(
-            learned, scored if usable_rows(scored) else None, [problem] if problem else []
-        )
+            sample = replace(sample, scheme=recipe.fold_scheme, keys=ranks)
+        if recipe.context and batch.rows:
+            arrays = {name: drawn.extras[CONTEXT_KEY + name] for name in recipe.context}
+            columns = {name: array.to_numpy(zero_copy_only=False) for name, array in arrays.items()}
+            sample = replace(sample, context=context_of(columns, recipe.context))
+        return sample

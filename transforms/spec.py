@@ -16,6 +16,7 @@ from ducknorm.transforms.methods.base import Method, Promise, Stage
 from ducknorm.transforms.summaries.summary import Needs
 
 MAX_STEPS = 16  # each step costs at least one pass over the data
+_ONE_SCALE = {"zscore": {"soft_tails": True}}
 
 
 def _planner(candidates: list[Any] | None = None) -> None:
@@ -47,10 +48,15 @@ class Spec:
             raise InputError(f"options must be plain numbers, text and lists ({error})") from None
 
     @staticmethod
+    def unchecked(written: Any) -> "Spec":
+        """Return a spec that only describes these steps. Nothing is imported."""
+        items = written if isinstance(written, list) else [written]
+        return Spec(json.dumps([_step(item) for item in items]))
+
+    @staticmethod
     def names_code(written: Any) -> bool:
         """Return whether parsing this would import a user's method."""
-        items = written if isinstance(written, list) else [written]
-        return any(":" in _step(item)[0] for item in items)
+        return any(":" in name for name, _ in Spec.unchecked(written).steps)
 
     @cached_property
     def steps(self) -> list[tuple[str, dict[str, Any]]]:
@@ -75,9 +81,14 @@ class Spec:
         if len(parts) == 1:
             return parts[0]
         deciding = [part for part in parts if not part.passes_shift]
-        stages = tuple(stage for part in parts for stage in part.stages)
+        stages: list[Stage] = []
+        for stage in (stage for part in parts for stage in part.stages):
+            if stages and stages[-1].standardizes and stage.standardizes:
+                stages.pop()
+            stages.append(stage)
         shiftable = bool(deciding) and deciding[0].shiftable
-        return Method(stages, linear=all(part.linear for part in parts), shiftable=shiftable)
+        linear = all(part.linear for part in parts)
+        return Method(tuple(stages), linear=linear, shiftable=shiftable)
 
     @cached_property
     def promise(self) -> Promise:
@@ -93,6 +104,13 @@ class Spec:
 
     def then(self, *more: Any) -> "Spec":
         return Spec.parse([*({name: options} for name, options in self.steps), *more])
+
+    def on_one_scale(self) -> "Spec":
+        """Return the spec as a planner gives it: with mean 0, sd 1 and soft tails."""
+        if self.label == "none":
+            return self
+        steps = self.steps[:-1] if self.steps[-1][0] == "zscore" else self.steps
+        return Spec.parse([*({name: options} for name, options in steps), _ONE_SCALE])
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         """Pickle only the text: the cached method holds closures, which do not pickle."""

@@ -86,7 +86,18 @@ class TableFit:
 
     def method_of(self, column: str) -> str:
         fitted_curve = self.choices.get(column, {}).get("planner") == "monotone"
-        return "monotone" if fitted_curve else self.places[column][0].spec.label
+        return "monotone" if fitted_curve else self._named_spec(column).label
+
+    def description_of(self, column: str) -> str:
+        """Return the method with its options, and without the scaling that planners add."""
+        spec, named = self.places[column][0].spec, self._named_spec(column)
+        has_curve = spec.label.count("curve") > named.label.count("curve")
+        return f"{named} + curve" if has_curve else str(named)
+
+    def _named_spec(self, column: str) -> Spec:
+        if column in self.choices:
+            return Spec.unchecked(self.choices[column]["base"])
+        return self.places[column][0].spec
 
     def apply(
         self,

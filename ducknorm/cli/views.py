@@ -102,10 +102,12 @@ def show_leaderboard(terminal: Terminal, board: list[dict[str, Any]], config: Pa
     for _, entries in groupby(board, lambda row: row["model"]):
         rows = list(entries)
         if best := rows[0]["r2"]:
-            title = f"Held-out R² ({best['basis']}). Raw features score {best['before']:.3f}."
+            title = f"Held-out {best['measure']} ({best['basis']})."
+            title += f" Raw features score {best['before']:.3f}."
             terminal.show("", title, "", style="bold")
             standings = [_standing(row) for row in rows if row["r2"]]
-            terminal.show(_table(("method", "R²", "gain", ""), standings))
+            areas = ["AUC"] if "auc_after" in best else []
+            terminal.show(_table(("method", "R²", *areas, "gain", ""), standings))
         for row in rows:
             if not row["r2"]:
                 terminal.show(f" {row['method']} was not scored: {row['problem']}.")
@@ -124,7 +126,8 @@ def _standing(row: dict[str, Any]) -> tuple[str, ...]:
     score = f"{r2['after']:.3f} ± {r2['after_std']:.3f}"
     gain = f"{round(r2['gain'], 3) + 0:+.3f}"
     word = "within noise" if not r2["clear"] else "helps" if r2["gain"] > 0 else "hurts"
-    return row["method"], score, gain, word
+    areas = [f"{r2['auc_after']:.3f}"] if "auc_after" in r2 else []
+    return row["method"], score, *areas, gain, word
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: int = 0) -> Table:

@@ -78,7 +78,8 @@ def _score(
     recorder = Recorder(store, shown, "compare", f"{label} · {model}", locked=False)
     contents.log_setup(recorder, snapshot, profile.digest, model=model, **params)
     curved = [c for c in learned.fit.columns if learned.fit.method_of(c) == "monotone"]
-    methods = {column: str(chosen) for column, chosen in learned.plan.recipe.specs.items()}
+    methods = dict.fromkeys(recipe.specs, "none")
+    methods |= {c: learned.fit.description_of(c) for c in methods if c in learned.fit.places}
     contents.log_methods(
         recorder, methods | dict.fromkeys(curved, "monotone"), snapshot.rows, scores
     )

@@ -34,7 +34,7 @@ _TEMPLATE = """\
 # `ducknorm plan` shows what each column would get, and `ducknorm run` does it.
 {where}
 
-# With a numeric target, auto chooses by held-out R², and each run reports whether it helped.
+# With a target of numbers or classes, auto chooses by held-out R², and runs say if it helped.
 {target}
 
 # For every numeric column that is not named below. Or: zscore, minmax, robust, log, quantile...

@@ -22,7 +22,7 @@ def plan(config: Config) -> dict[str, Any]:
     columns = {}
     for column in dict.fromkeys([*snapshot.types, *fit.columns]):
         if column in fit.places:
-            method = str(fit.places[column][0].spec)
+            method = fit.description_of(column)
             reason = fit.choices.get(column, {}).get("reason", "set in the config")
             reason = f"from {config.settings.fit}" if is_given else reason
         else:

@@ -19,8 +19,17 @@ class Section(BaseModel):
     """A YAML mapping that refuses unknown keys, ignores their case, and drops empty ones."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
     )
+
+    @classmethod
+    def field_names(cls) -> dict[str, str]:
+        """Return each key's attribute. They differ where a key is a Python keyword."""
+        return {field.alias or name: name for name, field in cls.model_fields.items()}
 
     @model_validator(mode="before")
     @classmethod
@@ -30,5 +39,5 @@ class Section(BaseModel):
         folded = {str(key).lower(): value for key, value in data.items()}
         if len(folded) < len(data):
             raise ValueError("a key is given twice, in different letter case. Remove one.")
-        unset = {key for key in cls.model_fields if folded.get(key) is None}
+        unset = {key for key in cls.field_names() if folded.get(key) is None}
         return {key: value for key, value in folded.items() if key not in unset}

@@ -35,8 +35,9 @@ def stable_dump(section: Section, **selection: Any) -> dict[str, Any]:
 
 def _pruned(value: Any, dumped: Any) -> Any:
     if isinstance(value, Section):
-        keys = [key for key in dumped if _is_spelled_out(value, key)]
-        return {key: _pruned(getattr(value, key), dumped[key]) for key in keys}
+        names = value.field_names()
+        keys = [key for key in dumped if _is_spelled_out(value, names.get(key, key))]
+        return {key: _pruned(getattr(value, names.get(key, key)), dumped[key]) for key in keys}
     if isinstance(value, dict):
         return dict(zip(dumped, map(_pruned, value.values(), dumped.values()), strict=True))
     return list(map(_pruned, value, dumped)) if isinstance(value, list | tuple) else dumped

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from ducknorm.config import yaml_text
+from ducknorm.config.base import Section
 from ducknorm.config.config import Config, Origin
 from ducknorm.config.schema import Settings
 from ducknorm.config.variables import Variables
@@ -108,14 +109,14 @@ def _explain(error: Mapping[str, Any]) -> str:
 
 
 def _keys_at(path: Sequence[str | int]) -> list[str]:
-    model: type[BaseModel] = Settings
+    model: type[Section] = Settings
     for part in path:
         if isinstance(part, str):
-            model = _section_in(model.model_fields[part].annotation) or model
-    return list(model.model_fields)
+            model = _section_in(model.model_fields[model.field_names()[part]].annotation) or model
+    return list(model.field_names())
 
 
-def _section_in(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+def _section_in(annotation: Any) -> type[Section] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
         return annotation
     return next(filter(None, map(_section_in, typing.get_args(annotation))), None)

@@ -19,6 +19,7 @@ from ducknorm.config.checks import CheckEntry
 from ducknorm.config.guard import Guard, Level, one_level_for_all
 from ducknorm.config.schedule import Schedule
 from ducknorm.config.yaml_text import Path
+from ducknorm.transforms.evaluation.classes import Task
 from ducknorm.transforms.evaluation.models import Model
 from ducknorm.transforms.missing_values import parse_codes
 from ducknorm.transforms.recipe import FitOptions, OnInvalid, OutOfRange, Policy
@@ -85,6 +86,10 @@ class Evaluate(Section):
     """Train on earlier rows and test on later ones."""
     group_by: str | None = None
     """Keep the rows of each group in one fold."""
+    task: Annotated[Task, Word] | None = None
+    """Unset, a target of text, booleans or two different numbers is classes."""
+    with_: OneOrMany = Field(default=[], alias="with")
+    """Names or globs of kept or categorical columns that your model also sees."""
 
     @model_validator(mode="after")
     def _one_scheme(self) -> Self:
@@ -174,6 +179,8 @@ class Settings(Section):
             missing_values=self.missing_values,
             order_by=self.evaluate.order_by,
             group_by=self.evaluate.group_by,
+            task=self.evaluate.task,
+            context=self.evaluate.with_,
         )
 
     def conflicts(self) -> Iterator[tuple[Path, str]]:

@@ -1,6 +1,6 @@
 """What the passes read, compute and write."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ducknorm.transforms.recipe import Policy, Recipe
 from ducknorm.transforms.sampling import Sampler
@@ -25,6 +25,8 @@ class Columns:
     recipe: Recipe | None = None
     """What to learn, unless an existing fit is to be applied."""
     inverse: bool = False
+    context: dict[str, str] = field(default_factory=dict)
+    """SQL for the columns of `evaluate.with`, by their key among a batch's extras."""
 
     @property
     def positions(self) -> list[int]:

@@ -71,7 +71,7 @@ def survey(
     summarize: Summarize | None,
 ) -> Survey:
     """Count, digest, sample and summarize the rows."""
-    extras = {"hash": row_hash}
+    extras = {"hash": row_hash} | columns.context
     if sizes := row_bytes_sql(columns.shape.types):
         extras["bytes"] = sizes
     if columns.recipe and columns.recipe.fold_key:

@@ -10,6 +10,7 @@ import numpy as np
 from ducknorm import result
 from ducknorm.report import plots
 from ducknorm.transforms.distributions import Distribution
+from ducknorm.transforms.selection.choice import standings
 
 if TYPE_CHECKING:
     from ducknorm.expectations.evidence import Evidence
@@ -36,6 +37,7 @@ def _columns(summary: result.ResultJson, evidence: "Evidence") -> list[dict[str,
             "name": name,
             "plots": _plots(evidence, i, name),
             "choice": evidence.fit.choices.get(name, {}),
+            "candidates": standings(evidence.fit.choices.get(name, {})),
             **summary["columns"][name],
         }
         for i, name in enumerate(evidence.columns)
@@ -77,6 +79,7 @@ def _folds(r2: dict[str, Any]) -> list[dict[str, Any]]:
             "side": side,
             "mean": r2[side],
             "sd": r2[f"{side}_std"],
+            "auc": r2.get(f"auc_{side}"),
             "at": 100 * (r2[side] - low) / width,
             "folds": [(score, 100 * (score - low) / width) for score in r2[f"{side}_folds"]],
         }

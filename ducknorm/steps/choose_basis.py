@@ -9,6 +9,7 @@ from ducknorm.steps.find_published import Published
 from ducknorm.steps.open_source import Source, given_fit
 from ducknorm.steps.open_workspace import Workspace
 from ducknorm.tracking.logged_run import REUSED, LoggedRun
+from ducknorm.transforms.evaluation.classes import Task
 from ducknorm.transforms.mismatch import mismatches
 from ducknorm.transforms.recipe import make_recipe
 from ducknorm.transforms.table_fit import TableFit
@@ -34,6 +35,11 @@ class Basis:
     def frozen_fit(self) -> TableFit | None:
         """The fit, if it is to be applied as it is."""
         return self.fit if self.reuse is Reuse.FIT else None
+
+    @property
+    def task(self) -> Task | None:
+        """What the earlier run took the target for."""
+        return self.earlier.task if self.earlier else None
 
 
 def choose_basis(workspace: Workspace, source: Source, published: Published) -> Basis:
@@ -95,9 +101,9 @@ def _same_goal(last: LoggedRun, config: Config) -> bool:
     """Tell whether `auto` chose for the target and model that the config has now."""
     settings = config.settings
     same_target = (last.param("target") or "").lower() == (settings.target or "").lower()
-    return last.learned_as(config) or (
-        same_target and last.param("model") == settings.evaluate.model
-    )
+    same_model = last.param("model") == settings.evaluate.model
+    same_task = settings.evaluate.task in (None, last.task)
+    return last.learned_as(config) or (same_target and same_model and same_task)
 
 
 def _repeating(run: LoggedRun | None, config: Config) -> Basis:

@@ -29,9 +29,12 @@ def evaluate(profile: Profile, fitted: Fitted) -> Evaluation:
         raise InputError(config.problem(str(error), "evaluate")) from None
     if fresh is None:
         return Evaluation(None, ("The target varies in too few folds for an R².",))
-    if not fitted.overruled:
+    earlier = kept_choices(recipe, fitted.fit.choices)
+    if not fitted.overruled and not earlier.unscaled:
         return Evaluation(fresh)
-    kept = scores.evaluate(*arguments, kept_choices(recipe, fitted.fit.choices))
+    kept = scores.evaluate(*arguments, earlier)
+    if not fitted.overruled:
+        return Evaluation(kept)
     if not kept or not fresh.clearly_beats(kept):
         note = f"The published methods of {listed(fitted.overruled)} were kept; see --rechoose."
         return Evaluation(kept, (note,))

@@ -15,7 +15,8 @@ def guard_score(request: Request, evaluation: Evaluation, published: Published) 
         return Guarded()
     scored = LoggedRun.find(last.store, last.tag(REUSED)) or last
     earlier = scored.run.data.metrics.get("r2_after")
-    if earlier is None or not scored.learned_as(request.config):
+    is_alike = scored.learned_as(request.config) and scored.task == evaluation.scores.task
+    if earlier is None or not is_alike:
         return Guarded()
     gate = r2_gate(earlier, evaluation.scores.after, guard.max_fall, guard.severity)
     return judge_guards(request, "r2 guard", [gate])

@@ -28,7 +28,7 @@ def log_run(
     """Log the fit, the findings and the digests. Returns the result with the model's address."""
     assert verdict.evidence
     say("logging")
-    config, fit = workspace.config, verdict.evidence.fit
+    config, fit, scores = workspace.config, verdict.evidence.fit, verdict.evidence.scores
     fit_json = serialize.dumps(fit)
     reused = basis.earlier if basis.frozen_fit else None
     model_uri = _serving_model(workspace, reused, fit_json) if reused else None
@@ -39,6 +39,7 @@ def log_run(
         logged_run.SPLIT_DIGEST: profile.split_digest,
         logged_run.REUSED: reused and (reused.tag(logged_run.REUSED) or reused.model_run),
         logged_run.PINNED: basis.pinned and config.learning_digest(),
+        logged_run.TASK: (scores.task if scores else basis.task) or "none",
         logged_run.ACCEPTED: guarded.accepted and "true",
         MODEL_RUN: reused and model_uri and reused.model_run,
     }
@@ -52,7 +53,7 @@ def log_run(
         files[logged_run.GUARDS_FILE] = json.dumps(guarded.memory)
         claim_name(workspace.store, config)
     recorder.log(tags={key: value for key, value in tags.items() if value})
-    contents.log_findings(recorder, result, verdict.evidence.scores, verdict.records)
+    contents.log_findings(recorder, result, scores, verdict.records)
     recorder.files(files)
     return result
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ducknorm.engines.columns import Columns
 from ducknorm.errors import InputError, listed, raise_all
 from ducknorm.steps.open_source import Source
+from ducknorm.transforms.evaluation.classes import Task
 from ducknorm.transforms.evaluation.folds import sample_size
 from ducknorm.transforms.frames.apply import match_columns, match_groups
 from ducknorm.transforms.frames.numbers import EXACT, MOSTLY
@@ -17,10 +18,11 @@ from ducknorm.transforms.recipe import (
     make_recipe,
     numeric_text_warning,
     unclaimed_texts,
+    with_labels,
     with_offsets,
 )
-from ducknorm.transforms.sampling import Sampler
-from ducknorm.transforms.sql.quoting import as_double, name, unless_among
+from ducknorm.transforms.sampling import CONTEXT_KEY, Sampler
+from ducknorm.transforms.sql.quoting import as_code, as_double, name, unless_among
 from ducknorm.transforms.summaries.reservoir import Draw
 from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse import precision
@@ -32,26 +34,33 @@ from ducknorm.warehouse.writing import Shape
 _ISO_TIME = r"^\d{4}(-(\d\d|Q\d|W\d\d)\b|-\d\d-\d\dT|Q\d$|$)"
 
 
-def resolve_columns(source: Source, fit: TableFit | None, inverse: bool = False) -> Columns:
-    """Work out what to read and write: to apply `fit`, or without one to learn a new one."""
-    return _for_applying(source, fit, inverse) if fit else _for_learning(source)
+def resolve_columns(
+    source: Source, fit: TableFit | None, inverse: bool = False, task: Task | None = None
+) -> Columns:
+    """Work out what to read and write: to apply `fit`, or without one to learn a new one.
+
+    `task` is what the published pipeline takes its target for.
+    """
+    return _for_applying(source, fit, inverse) if fit else _for_learning(source, task)
 
 
-def _for_learning(source: Source) -> Columns:
+def _for_learning(source: Source, task: Task | None) -> Columns:
     config, snapshot, call = source.config, source.snapshot, source.engine.call
     options = config.settings.fit_options
     recipe = make_recipe(options, snapshot.kinds, snapshot.keys, config.origin.locate)
-    recipe, warnings = _without_classes(source, recipe)
+    recipe, labels = _with_task(source, recipe, task)
     _require_time_order(source, recipe)
     texts = unclaimed_texts(options, recipe, snapshot.kinds)
     numeric_texts = call(precision.numeric_texts, snapshot.relation, texts, MOSTLY)
-    warnings += numeric_text_warning(numeric_texts)
-    extents = _extents(source, recipe.names)
+    warnings = numeric_text_warning(numeric_texts)
+    numbers = [column for column in recipe.names if column not in labels]
+    extents = _extents(source, numbers)
     wanted = {column: extents[column].offset for column in extents if column in recipe.specs}
     recipe, offsets = with_offsets(recipe, wanted)
     computed = [column for column, spec in recipe.specs.items() if spec.label != "none"]
     at_risk = {column: extents[column] for column in computed if column in extents}
-    readers = _readers(source, recipe.names, offsets, at_risk, recipe.missing_values)
+    readers = _readers(source, numbers, offsets, at_risk, recipe.missing_values)
+    readers |= {column: as_code(column) for column in labels}
     computed += recipe.outputs[-1:] if recipe.target_spec else []
     where = snapshot.learn_where
     grouping = call(learn_grouping, snapshot.relation, recipe.by, where) if recipe.by else None
@@ -61,7 +70,11 @@ def _for_learning(source: Source) -> Columns:
         shape=Shape(snapshot.types, computed, {}),
         names=recipe.outputs,
         computed={column: column for column in computed},
-        guarded={c: i for i, c in enumerate(recipe.names) if c in computed or c == recipe.target},
+        guarded={c: i for i, c in enumerate(numbers) if c in computed or c == recipe.target},
+        context={
+            CONTEXT_KEY + column: _context_reader(source, recipe, column)
+            for column in recipe.context
+        },
         offsets=offsets,
         policy=recipe.policy,
         sampler=Sampler.for_recipe(recipe, len(grouping or ()), snapshot.rows, learned, scored),
@@ -126,20 +139,31 @@ def _codes(source: Source, fit: TableFit, matched: Mapping[str, str], others: li
     return own | {column: asked.get(column, ()) for column in others}
 
 
-def _without_classes(source: Source, recipe: Recipe) -> tuple[Recipe, list[str]]:
-    """Drop a target of labels from the recipe, with a warning: it is not scored."""
-    config, snapshot, target = source.config, source.snapshot, recipe.target
-    if target is None or (kind := snapshot.kinds[target]) in NUMERIC:
+def _with_task(source: Source, recipe: Recipe, published: Task | None) -> tuple[Recipe, list[str]]:
+    """Settle what the target is, as far as its type tells. Also returns it, if it holds labels."""
+    snapshot, target = source.snapshot, recipe.target
+    if target is None:
         return recipe, []
-    if kind == "text" and source.engine.call(precision.numeric_texts, snapshot.relation, [target]):
-        return recipe, []
-    cause = f"the target {target!r} holds {kind} values, not numbers"
-    checks_r2 = any(entry.r2 for entry in config.settings.checks)
-    if need := recipe.needs_target() or (checks_r2 and "the r2 check"):
-        message = f"{cause}, and {need} needs numbers. Choose another target."
-        raise InputError(config.problem(message, "target"))
-    warning = f"There is no R², since {cause}; classes are not scored. auto goes by normality."
-    return replace(recipe, target=None), [warning]
+    kind = snapshot.kinds[target]
+    holds_numbers = kind in NUMERIC or (kind == "boolean" and recipe.task == "regression")
+    if kind == "text" and (recipe.task or published) != "classification":
+        holds_numbers = bool(
+            source.engine.call(precision.numeric_texts, snapshot.relation, [target])
+        )
+    if holds_numbers:
+        return replace(recipe, task=recipe.task or published), []
+    try:
+        return with_labels(recipe), [target]
+    except InputError as error:
+        raise InputError(source.config.problem(str(error), "target")) from None
+
+
+def _context_reader(source: Source, recipe: Recipe, column: str) -> str:
+    if recipe.context[column]:
+        return as_code(column)
+    if source.snapshot.kinds[column] == "time":
+        return f"epoch({name(column)})"
+    return as_double(column)
 
 
 def _require_time_order(source: Source, recipe: Recipe) -> None:

@@ -107,7 +107,7 @@ def _describe(
                 original[key] += fit.offsets[column]
         columns[column] = {
             "method": fit.method_of(column),
-            "description": str(fit.places[column][0].spec),
+            "description": fit.description_of(column),
             "reason": fit.choices.get(column, {}).get("reason", "set in the config"),
             "before": tables[0][i],
             "after": tables[1][i],

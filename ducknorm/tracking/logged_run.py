@@ -12,6 +12,7 @@ from ducknorm.config.config import Config
 from ducknorm.result import ResultJson
 from ducknorm.tracking.recorder import COMMAND
 from ducknorm.tracking.store import MODEL_RUN, STATUS, Store
+from ducknorm.transforms.evaluation.classes import Task, named_task
 from ducknorm.transforms.table_fit import TableFit
 
 CONFIG_DIGEST = "ducknorm.config_digest"
@@ -30,6 +31,8 @@ UNDONE = "ducknorm.undone_digests"
 """On a run whose output was put back: the config and source digests of the run that was undone."""
 RESTORED_BY, RESTORED = "ducknorm.restored_by", "ducknorm.restored_run"
 """These link a run whose output was put back with the rollback's own run, and the other way."""
+TASK = "ducknorm.task"
+"""What the target was taken for, or `none`. Runs of the first release lack it."""
 GUARDS_FILE = "guards.json"
 
 
@@ -80,6 +83,12 @@ class LoggedRun:
     def pinned_under(self) -> str | None:
         """If a rollback pinned this run's fit, the learning digest of the YAML that it serves."""
         return self.tag(RESTORED_UNDER) or self.tag(PINNED)
+
+    @property
+    def task(self) -> Task | None:
+        """What the target was taken for. The first release took all numbers for a quantity."""
+        task = self.tag(TASK) or "regression"
+        return None if task == "none" else named_task(task)
 
     @property
     def is_open(self) -> bool:

@@ -14,6 +14,8 @@ from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
 SAMPLE_ROWS = 20_000  # more rows steady the choices and R², and slow every fold
 _SAMPLE_VALUES = 10_000_000  # a wide table gives up rows to keep its sample within 80 MB
 FEWEST_ROWS = 10  # lower would score smaller tables, on folds of a single row
+# Rows with equal features are a common case, and not copies, if they are this share of all rows.
+_COMMON, _COMMON_IF_TARGETS_DIFFER = 0.1, 0.01
 
 
 def sample_size(columns: int) -> int:
@@ -42,6 +44,10 @@ class Sample:
     scheme: Literal["random", "ordered", "grouped"] = "random"
     keys: Ints | None = None
     """Each row's rank in time, or its group. Rows with equal keys are never split up."""
+    classes: int = 0
+    """How many classes the target numbers from 0, or 0 for a target that is a quantity."""
+    context: Floats | None = None
+    """Further inputs of the model, which are not normalized."""
 
     @property
     def rows(self) -> int:
@@ -58,7 +64,12 @@ class Sample:
 
     def take(self, rows: Ints | Bools) -> Self:
         keys = None if self.keys is None else self.keys[rows]
-        return replace(self, batch=self.batch.take(rows), keys=keys)
+        context = None if self.context is None else self.context[:, rows]
+        return replace(self, batch=self.batch.take(rows), keys=keys, context=context)
+
+    def with_context(self, features: Floats) -> Floats:
+        """Return all inputs of the model, given some form of the features."""
+        return features if self.context is None else np.vstack([features, self.context])
 
     def at_most(self, rows: int) -> Self:
         if self.rows <= rows:
@@ -67,11 +78,26 @@ class Sample:
 
     def canonical(self) -> Self:
         """Reorder the rows by their values alone, so that folds ignore the source's order."""
-        bits = np.nan_to_num(self.batch.values[-8:], nan=0.0).view(np.uint64)
-        mixed = np.zeros(self.rows, np.uint64)
-        for row in bits:
-            mixed = (mixed ^ row ^ (row >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
-        return self.take(np.argsort(mixed, kind="stable"))
+        return self.take(np.argsort(row_hashes(self.batch.values[-8:]), kind="stable"))
+
+    @cached_property
+    def originals(self) -> Ints:
+        """For each row, the first row that it repeats, or else itself.
+
+        A model would be tested on what it was trained on, if folds parted a row from its repeats.
+        """
+        hashes = row_hashes(self.with_context(self.features.values))
+        _, first, alike, sizes = np.unique(hashes, True, True, True)
+        targets_differ = np.bincount(alike, self.target != self.target[first[alike]]) > 0
+        limits = np.where(targets_differ, _COMMON_IF_TARGETS_DIFFER, _COMMON) * self.rows
+        return np.where((sizes > limits)[alike], np.arange(self.rows), first[alike])
+
+    @cached_property
+    def copies(self) -> float:
+        """How many times a row occurs, with its target, on average."""
+        is_copy = self.originals != np.arange(self.rows)
+        is_copy &= self.target == self.target[self.originals]
+        return self.rows / (self.rows - int(is_copy.sum()))
 
     def can_fold(self, count: int) -> bool:
         units = self.rows if self.keys is None else len(np.unique(self.keys))
@@ -88,13 +114,31 @@ class Sample:
                 "Lower evaluate.folds, or provide more rows."
             )
         if self.keys is None:
-            labels = np.random.default_rng(0).permutation(self.rows) % count
+            first, units, sizes = np.unique(self.originals, False, True, True)
+            strata = self.target[first] if self.classes else np.zeros(len(first))
+            labels = _dealt(sizes, strata, count)[units]
         else:
             _, units, sizes = np.unique(self.keys, return_inverse=True, return_counts=True)
             labels = (_by_time if self.scheme == "ordered" else _by_size)(sizes, blocks)[units]
         if self.scheme == "ordered":
             return Folds(labels, np.arange(1, blocks), np.tri(count, blocks, dtype=bool))
         return Folds(labels, np.arange(count), ~np.eye(count, dtype=bool))
+
+
+def row_hashes(values: Floats) -> np.ndarray:
+    mixed = np.zeros(values.shape[1], np.uint64)
+    for column in values:
+        bits = np.where(np.isnan(column), np.nan, column).view(np.uint64)
+        mixed = (mixed ^ bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+    return mixed
+
+
+def _dealt(sizes: Ints, strata: Floats, blocks: int) -> Ints:
+    """Shuffle the units and deal them out, so that each block has its share of each stratum."""
+    shuffled = np.random.default_rng(0).permutation(len(sizes))
+    labels = np.empty(len(sizes), np.int64)
+    labels[np.lexsort((shuffled, -sizes, strata))] = np.arange(len(sizes)) % blocks
+    return labels
 
 
 def _by_time(sizes: Ints, blocks: int) -> Ints:

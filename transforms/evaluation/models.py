@@ -2,7 +2,8 @@
 
 They give scikit-learn's answers for `Ridge()`, `BayesianRidge()` and `KNeighborsRegressor()`,
 behind median imputation and, for the ridge models, a `StandardScaler`, but are several times
-faster and spare a run the import of scikit-learn.
+faster and spare a run the import of scikit-learn. For classes, the ridge models stand for
+`LogisticRegression()`.
 """
 
 from typing import Literal, cast, get_args
@@ -10,6 +11,7 @@ from typing import Literal, cast, get_args
 import numpy as np
 
 from ducknorm.errors import InputError, suggest
+from ducknorm.transforms.evaluation.logistic import indicators, logistic_chances
 from ducknorm.transforms.kernels.jit import Floats
 
 Model = Literal["ridge", "bayesian_ridge", "knn"]
@@ -17,6 +19,7 @@ _MODELS = get_args(Model)
 
 ALPHA = 1.0  # scikit-learn's default, as is NEIGHBORS, so that users can reproduce the scores
 NEIGHBORS = 5
+VOTERS = 15  # for classes: the shares among five neighbours are too coarse to be probabilities
 KNN_ROWS = 5_000  # more rows steady R², at a cost that grows with their square
 
 
@@ -48,9 +51,19 @@ def prepared(train: Floats, test: Floats, model: Model) -> tuple[Floats, Floats]
 def predict(model: Model, train: Floats, y: Floats, test: Floats) -> Floats:
     """Return predictions for `test`, from features that are already `prepared`."""
     if model == "knn":
-        return _neighbors_mean(train, y, test)
+        return _neighbors_mean(train, y, test, NEIGHBORS)
     weights = ridge_weights(train, y) if model == "ridge" else _bayesian_weights(train, y)
     return weights @ test + y.mean()
+
+
+def predict_chances(model: Model, train: Floats, y: Floats, classes: int, test: Floats) -> Floats:
+    """Return each class's probability for `test`, from features that are already `prepared`."""
+    if model != "knn":
+        return logistic_chances(train, y, classes, test)
+    members = indicators(y, classes)
+    # One more vote, split as the classes are, keeps a class that no neighbour has possible.
+    shares = (members.sum(axis=1, keepdims=True) + 1) / (len(y) + classes)
+    return (_neighbors_mean(train, members, test, VOTERS) * VOTERS + shares) / (VOTERS + 1)
 
 
 def ridge_weights(train: Floats, y: Floats) -> Floats:
@@ -77,14 +90,14 @@ def _bayesian_weights(train: Floats, y: Floats) -> Floats:
     return axes @ weights * unit
 
 
-def _neighbors_mean(train: Floats, y: Floats, test: Floats) -> Floats:
-    count = min(NEIGHBORS, len(y))
+def _neighbors_mean(train: Floats, y: Floats, test: Floats, neighbors: int) -> Floats:
+    count = min(neighbors, train.shape[1])
     lengths = np.einsum("ij,ij->j", train, train) / 2
-    out = np.empty(test.shape[1])
-    for start in range(0, len(out), 256):
+    means = []
+    for start in range(0, test.shape[1], 256):
         distances = lengths - test[:, start : start + 256].T @ train
-        out[start : start + 256] = y[np.argpartition(distances, count - 1)[:, :count]].mean(axis=1)
-    return out
+        means.append(y[..., np.argpartition(distances, count - 1)[:, :count]].mean(axis=-1))
+    return np.concatenate(means, axis=-1)
 
 
 def r2(y: Floats, predictions: Floats) -> float:

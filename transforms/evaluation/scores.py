@@ -1,17 +1,21 @@
 """Cross-validated R² before and after. Fitting, choosing and imputing happen inside each fold."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ducknorm.transforms.evaluation.classes import Task
 from ducknorm.transforms.evaluation.folds import Sample
-from ducknorm.transforms.evaluation.models import KNN_ROWS, Model, predict, prepared, r2
+from ducknorm.transforms.evaluation.logistic import auc, mcfadden
+from ducknorm.transforms.evaluation.models import KNN_ROWS, Model, predict_chances, prepared, r2
 from ducknorm.transforms.evaluation.target import predict_through
 from ducknorm.transforms.fitter import fit_batch
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Policy, Recipe
-from ducknorm.transforms.selection.planner import make_plan
+from ducknorm.transforms.selection.choice import LUCKY_ROWS
+from ducknorm.transforms.selection.objective import objective_for
+from ducknorm.transforms.selection.planner import Kept, make_plan
 from ducknorm.transforms.spec import Spec
 
 _NEGLIGIBLE = 0.0005  # least noise in R²: lower would call steady but useless gains clear
@@ -21,7 +25,7 @@ _UNANIMOUS_FOLDS = 5  # fewer folds would agree by chance too often; five do onc
 
 @dataclass(frozen=True)
 class Scores:
-    """R² in each fold, in the target's own units."""
+    """R² in each fold: in the target's own units, or McFadden's for classes."""
 
     before_folds: tuple[float, ...]
     after_folds: tuple[float, ...]
@@ -30,6 +34,11 @@ class Scores:
     scheme: str
     linear: bool
     """Every method is a straight line, which a ridge model cannot notice."""
+    luck: float = 0
+    """The R² that a model can reach by chance."""
+    classes: int = 0
+    auc: tuple[float, float] | None = None
+    """Before and after, for classes."""
 
     @property
     def before(self) -> float:
@@ -56,36 +65,60 @@ class Scores:
         return max(2 * self.spreads["gain"] / len(self.after_folds) ** 0.5, _NEGLIGIBLE)
 
     @property
-    def is_clear(self) -> bool:
+    def is_steady(self) -> bool:
         """Whether the gain exceeds noise, or all folds agree: one wild fold can inflate noise."""
         gains = np.subtract(self.after_folds, self.before_folds) * np.sign(self.gain)
         agreed = len(gains) >= _UNANIMOUS_FOLDS and gains.min() > _MATERIAL
         return bool(agreed or abs(self.gain) > self.noise)
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether the change is steady. A gain must also leave the model better than chance."""
+        return self.is_steady and (self.gain < 0 or self.after > self.luck)
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.classes else "regression"
+
+    @property
+    def measure(self) -> str:
+        return "McFadden's R²" if self.classes else "R²"
+
     def metrics(self) -> dict[str, float]:
         # MLflow's compare page plots the first.
         means = {"r2_after": self.after, "r2_before": self.before, "r2_gain": self.gain}
         spreads = {f"r2_{key}_std": sd for key, sd in self.spreads.items()}
-        return means | spreads | {"r2_rows": self.rows}
+        areas = {"auc_before": self.auc[0], "auc_after": self.auc[1]} if self.auc else {}
+        return means | spreads | areas | {"r2_rows": self.rows}
 
     def to_json(self) -> dict[str, Any]:
         figures = {key.removeprefix("r2_"): value for key, value in self.metrics().items()}
         folds = {"before_folds": list(self.before_folds), "after_folds": list(self.after_folds)}
-        judgement = {"noise": self.noise, "clear": self.is_clear}
-        return figures | folds | judgement | {"basis": self.basis(), "verdict": self.verdict()}
+        judgement = {"noise": self.noise, "clear": self.is_clear, "verdict": self.verdict()}
+        basis = {"task": self.task, "measure": self.measure, "basis": self.basis()}
+        return figures | folds | judgement | basis
 
     def basis(self) -> str:
-        return f"{self.model}, {len(self.after_folds)} {self.scheme} folds, {self.rows:,} rows"
+        model, scheme = str(self.model), self.scheme
+        if self.classes:
+            model = f"{'knn' if model == 'knn' else 'logistic'} on {self.classes} classes"
+            scheme = "stratified" if scheme == "random" else scheme
+        return f"{model}, {len(self.after_folds)} {scheme} folds, {self.rows:,} rows"
 
     def verdict(self) -> str:
+        areas = " AUC went from {:.3f} to {:.3f}.".format(*self.auc) if self.auc else ""
+        return self._finding() + areas
+
+    def _finding(self) -> str:
         gain = f"{self.gain:+.3f} ± {self.noise:.3f}"
-        change = f"R² went from {self.before:.3f} to {self.after:.3f} ({gain})"
-        if not self.is_clear and self.linear and self.model != "knn":
-            return f"R² stays at {self.after:.3f}: a linear scaler cannot change a linear model."
-        if not self.is_clear:
+        change = f"{self.measure} went from {self.before:.3f} to {self.after:.3f} ({gain})"
+        if not self.is_steady and self.linear and self.model != "knn":
+            stays = f"{self.measure} stays at {self.after:.3f}"
+            return f"{stays}: a linear scaler cannot change a linear model."
+        if not self.is_steady:
             return f"No clear effect: {change}, which is within noise."
-        if self.gain > 0 and self.after <= 0:
-            return f"No real gain: {change}, and the model is no better than the target's mean."
+        if not self.is_clear:
+            return f"No real gain: {change}, and the model is no better than chance."
         how = " in every fold" if abs(self.gain) <= self.noise else ""
         return f"Normalizing {'helped' if self.gain > 0 else 'hurt'}{how}: {change}."
 
@@ -95,7 +128,7 @@ class Scores:
 
 
 def evaluate(
-    recipe: Recipe, sample: Sample, model: Model, folds: int, kept: Mapping[str, Spec] | None = None
+    recipe: Recipe, sample: Sample, model: Model, folds: int, kept: Kept | None = None
 ) -> Scores | None:
     """Score a recipe on rows that have a target. None if the target varies in too few folds."""
     sample = sample.take(np.isfinite(sample.target)).canonical()
@@ -115,14 +148,34 @@ def evaluate(
         fit = fit_batch(replace(plain, target_spec=None), train.features, train.grouping)
         used = [*plain.specs.values(), *filter(None, [plain.target_spec])]
         linear &= not plain.by and all(spec.method.linear for spec in used)
-        raw = prepared(train.features.values, test.features.values, model)
+        raw = train.features.values, test.features.values
         known, unknown = (fit.apply(part.features, names)[0] for part in (train, test))
-        normal = prepared(known, unknown, model)
-        before = predict(model, raw[0], train.target, raw[1])
-        after = predict_through(plain.target_spec, model, normal[0], train.target, normal[1])
-        scores.append((r2(test.target, before), r2(test.target, after)))
+        before = _score(model, train, test, *raw, None)
+        scores.append((before, _score(model, train, test, known, unknown, plain.target_spec)))
     if len(scores) < 2:
         return None
-    before_folds, after_folds = zip(*scores, strict=True)
+    r2s, areas = np.transpose(scores)
     scheme = {"ordered": "time-ordered"}.get(sample.scheme, sample.scheme)
-    return Scores(before_folds, after_folds, model, sample.rows, scheme, linear)
+    luck = LUCKY_ROWS * objective_for(sample, sample.target).chance(np.ones(1)) / sample.rows
+    return Scores(
+        before_folds=tuple(r2s[0].tolist()),
+        after_folds=tuple(r2s[1].tolist()),
+        model=model,
+        rows=sample.rows,
+        scheme=scheme,
+        linear=linear,
+        luck=luck,
+        classes=sample.classes,
+        auc=(float(areas[0].mean()), float(areas[1].mean())) if sample.classes else None,
+    )
+
+
+def _score(
+    model: Model, train: Sample, test: Sample, known: Floats, unknown: Floats, target: Spec | None
+) -> tuple[float, float]:
+    """Return the R² and the AUC of a model of one form of the features."""
+    known, unknown = prepared(train.with_context(known), test.with_context(unknown), model)
+    if not train.classes:
+        return r2(test.target, predict_through(target, model, known, train.target, unknown)), np.nan
+    chances = predict_chances(model, known, train.target, train.classes, unknown)
+    return mcfadden(test.target, chances), auc(test.target, chances)

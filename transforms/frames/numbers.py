@@ -53,11 +53,11 @@ def not_numbers_message(name: str, count: int, example: object) -> str:
     )
 
 
-def holds_numbers(column: pa.ChunkedArray) -> bool:
+def holds_numbers(column: pa.ChunkedArray, share: float = MOSTLY) -> bool:
     """Return whether a text column, going by its first rows, is mostly numbers, read as text."""
     texts = column[:1000].cast(pa.large_string())
     numeric = pc.match_substring_regex(texts, NUMBER_PATTERN)
-    return (pc.mean(numeric).as_py() or 0) >= MOSTLY
+    return (pc.mean(numeric).as_py() or 0) >= share
 
 
 def fill_floats(column: pa.ChunkedArray, name: str, offset: int, out: Floats) -> None:
@@ -115,3 +115,12 @@ def to_arrow(values: Floats, offset: int = 0) -> pa.Array:
         return pa.array(whole, pa.int64())
     unsigned = min(present) >= 0 and max(present) < 2**64
     return pa.array(whole, pa.uint64() if unsigned else pa.decimal128(38))
+
+
+def category_codes(column: pa.ChunkedArray) -> Floats:
+    """Return a number for each different value. NULL and blank text are NaN."""
+    if kind_of(column.type) == "text":
+        column = column.cast(pa.large_string())
+        column = pc.if_else(pc.equal(pc.utf8_trim_whitespace(column), ""), None, column)
+    codes = column.combine_chunks().dictionary_encode().indices
+    return codes.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)

@@ -4,18 +4,19 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
+import pyarrow as pa
 
 from ducknorm.transforms.evaluation.folds import Sample
 from ducknorm.transforms.fit_table import Summarize
 from ducknorm.transforms.fitter import Summaries
 from ducknorm.transforms.frames.base import Frame
-from ducknorm.transforms.frames.numbers import exact_offset
+from ducknorm.transforms.frames.numbers import category_codes, exact_offset
 from ducknorm.transforms.groups import Grouping
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
 from ducknorm.transforms.missing_values import without_codes
 from ducknorm.transforms.recipe import Kind, Recipe, with_offsets
-from ducknorm.transforms.sampling import Rows, Sampler, Samples
+from ducknorm.transforms.sampling import CONTEXT_KEY, Rows, Sampler, Samples
 
 # A larger sample would show smaller drifts, but copying it would cost as much as a z-score fit.
 _DRIFT_ROWS, _DRIFT_VALUES, _FEWEST_DRIFT_ROWS = 1024, 1 << 15, 64
@@ -53,7 +54,7 @@ class FrameSource:
         groups = self.grouping.codes(keys) if self.grouping else None
         self.features = Batch(values, groups)
         batch = self.features if target is None else Batch(np.vstack([values, target]), groups)
-        self._rows = Rows(batch, learn=learn)
+        self._rows = Rows(batch, learn=learn, extras=_context(frame, kinds, recipe))
         self._samples: Samples | None = None
 
     def scan(self, summarize: Summarize) -> Summaries:
@@ -74,6 +75,22 @@ class FrameSource:
         if learned.rows <= size:
             return learned.values.copy()
         return learned.values.take(_drift_rows(learned.rows, size), axis=1)
+
+
+def _context(frame: Frame, kinds: Mapping[str, Kind], recipe: Recipe) -> dict[str, pa.Array]:
+    """Return the columns of `evaluate.with`, as numbers or as codes of categories."""
+    arrays = {}
+    for name, is_categorical in recipe.context.items():
+        column = frame.column(name)
+        if is_categorical:
+            values = category_codes(column)
+        elif kinds[name] == "time":
+            ticks = pa.int32() if column.type.bit_width == 32 else pa.int64()
+            values = column.cast(ticks).to_numpy().astype(float)
+        else:
+            values = frame.matrix([name], {})[0][0]
+        arrays[CONTEXT_KEY + name] = pa.array(values)
+    return arrays
 
 
 @lru_cache(maxsize=16)

@@ -6,9 +6,22 @@ from ducknorm.transforms.maps.clip import Clip
 from ducknorm.transforms.maps.curves import Asinh, Log, SignedLog, SignedRoot
 from ducknorm.transforms.maps.piecewise import Piecewise
 from ducknorm.transforms.maps.power import Power
+from ducknorm.transforms.maps.tails import Tails
 
-__all__ = ["Affine", "Asinh", "Clip", "Log", "Map", "Piecewise", "Power", "SignedLog", "SignedRoot"]
+__all__ = [
+    "Affine",
+    "Asinh",
+    "Clip",
+    "Log",
+    "Map",
+    "Piecewise",
+    "Power",
+    "SignedLog",
+    "SignedRoot",
+    "Tails",
+]
 
 KINDS: dict[str, type[Map]] = {
-    cls.kind: cls for cls in (Affine, Asinh, Clip, Log, Piecewise, Power, SignedLog, SignedRoot)
+    cls.kind: cls
+    for cls in (Affine, Asinh, Clip, Log, Piecewise, Power, SignedLog, SignedRoot, Tails)
 }

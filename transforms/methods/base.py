@@ -14,6 +14,8 @@ class Stage:
 
     fit: Callable[[Summary], Map | Sequence[Map]]
     needs: Needs = field(default_factory=Needs)
+    standardizes: bool = False
+    """On the fitted rows it gives mean 0 and sd 1, so of two in a row only the second is needed."""
 
 
 @dataclass(frozen=True)

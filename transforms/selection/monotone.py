@@ -8,17 +8,18 @@ penalty is heavier on columns that matter little, whose shape the data cannot sh
 import numpy as np
 
 from ducknorm.transforms.evaluation.folds import Sample
-from ducknorm.transforms.evaluation.models import ALPHA, ridge_weights
+from ducknorm.transforms.evaluation.models import ALPHA
 from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.selection import choice
-from ducknorm.transforms.selection.by_ridge import MOST_SEARCHED, FoldedGram, standardized
+from ducknorm.transforms.selection.candidates import MOST_SEARCHED
 from ducknorm.transforms.selection.choice import Choice
+from ducknorm.transforms.selection.folded import SortedFolds
+from ducknorm.transforms.selection.objective import Objective, Working, objective_for, standardized
 from ducknorm.transforms.spec import Spec
 
 _LOWER_KNOTS = np.array([0, 0.005, 0.02, 0.05, 0.1, 0.17, 0.25, 0.37])
 _KNOTS = [*_LOWER_KNOTS, 0.5, *(1 - _LOWER_KNOTS[::-1])]
 _MOST_CURVED = 32  # more curves can gain more, but a solve takes time with the cube of this
-_OUTLYING = 4  # residual sds: lower resists wild targets better, and flattens real extremes
 _PENALTIES = (3000.0, 1000.0, 200.0, 50.0, 12.0, 3.0, 0.7)  # a finer grid costs a solve a fold
 _BLENDED_ROWS = 10  # a penalty that is worse by this many rows' error gets 1/e of the best's weight
 _STRAIGHT = 1e9  # a penalty heavy enough to leave no bend, yet light enough to solve accurately
@@ -29,32 +30,30 @@ def fit_curves(
     sample: Sample, target: Floats, specs: list[Spec], curved: list[int]
 ) -> dict[int, Choice]:
     """Add a curve to the `specs` of the columns at `curved`, unless the target is only noise."""
+    folds = SortedFolds(sample.folds(choice.INNER_FOLDS))
+    objective = objective_for(sample, target).take(folds.order)
+    sample = sample.take(folds.order)
     base = choice.normalized(sample, list(range(len(specs))), specs)[0]
-    flat = standardized(base)
-    y = standardized(target[None])[0]
-    weights = ridge_weights(flat, y)
     knots = {p: _knots(base[p]) for p in curved}
+    inputs = standardized(sample.with_context(base))
+    working = objective.near(inputs)
+    strengths = np.linalg.norm(working.coefficients, axis=0)
     bendable = [p for p in curved if len(knots[p]) > 2]
-    chosen = sorted(bendable, key=lambda p: -abs(weights[p]))[:_MOST_CURVED]
+    chosen = sorted(bendable, key=lambda p: -strengths[p])[:_MOST_CURVED]
     if not chosen:
         return {}
-    # A few wild targets would otherwise bend a curve's thinly populated ends.
-    residuals = y - weights @ flat
-    y = y - residuals + np.clip(residuals, *np.array([-1, 1]) * _OUTLYING * residuals.std())
-    straight = [p for p in range(len(specs)) if p not in chosen]
-    if len(straight) > MOST_SEARCHED:
-        y = y - weights[straight] @ flat[straight]
-        straight = []
-    problem = _Problem([_ramps(base[p], knots[p]) for p in chosen], flat[straight], y, sample)
+    ramps = {p: _ramps(base[p], knots[p]) for p in chosen}
+    problem = _Problem(ramps, inputs, *objective.for_curves(working, inputs), folds)
     penalties = (None, *_PENALTIES)
-    errors = np.stack([problem.held_out(penalty) for penalty in penalties])
-    totals = errors.sum(axis=1)
+    losses = np.stack([problem.held_out(penalty) for penalty in penalties])
+    totals = losses.sum(axis=1)
     best = int(totals.argmin())
-    if not choice.has_skill(errors[best] / y.var()):
+    if not choice.has_skill(losses[best] / problem.objective.baseline, objective):
         return {}
     # Which penalty wins is largely luck on a small table, so near misses are blended in.
-    shares = np.exp((totals[best] - totals) / (_BLENDED_ROWS * errors[best].mean() + 1e-300))
-    gain = f"{choice.paired_gains(errors, 0)[0][best]:.2f} points of held-out R²"
+    luck = _BLENDED_ROWS * objective.chance(losses[best])
+    shares = np.exp((totals[best] - totals) / (luck + 1e-300))
+    gain = f"{choice.paired_gains(losses, 0)[0][best]:.2f} points of held-out R²"
     reason = f"a curve fitted against the target; all curves together gain {gain}"
     curves = zip(chosen, *map(problem.slopes, penalties), strict=True)
     return {
@@ -88,31 +87,62 @@ def _with_curve(spec: Spec, knots: Floats, slopes: Floats, shares: Floats) -> Sp
     return spec.then({"curve": {"x": knots.tolist(), "y": heights.tolist()}}, "zscore")
 
 
+def _mixes(coefficients: Floats) -> Floats:
+    """Return, for each response, the matrix from the unknowns to its coefficients.
+
+    The last unknowns are the responses' intercepts.
+    """
+    responses, size = coefficients.shape
+    lengths = np.linalg.norm(coefficients, axis=0)
+    directions = np.divide(coefficients, lengths, np.ones_like(coefficients), where=lengths > 0)
+    mixes = np.zeros((responses, size + 1, size + responses))
+    mixes[:, np.arange(size), np.arange(size)] = directions
+    mixes[:, size, size:] = np.eye(responses)
+    return mixes
+
+
 class _Problem:
-    def __init__(self, ramps: list[Floats], straight: Floats, y: Floats, sample: Sample) -> None:
-        design = np.vstack([*ramps, straight])
-        self.gram = FoldedGram(design, sample.folds(choice.INNER_FOLDS))
-        self.y = y[self.gram.order]
-        self.pulls = self.gram.products(self.y[None])[:, :, 0]
-        self.owner = np.repeat(np.arange(len(ramps)), [len(own) for own in ramps])
-        size = len(self.owner)
+    """With several responses, they share each curve, in the proportions of the straight fit."""
+
+    def __init__(
+        self,
+        ramps: dict[int, Floats],
+        inputs: Floats,
+        objective: Objective,
+        working: Working,
+        folds: SortedFolds,
+    ) -> None:
+        self.objective, self.folds = objective.take(folds.tested), folds
+        others = [p for p in range(len(inputs)) if p not in ramps]
+        straight, held = ([], others) if len(others) > MOST_SEARCHED else (others, [])
+        self.offsets = working.coefficients[:, held] @ inputs[held]
+        self.design = np.vstack([*ramps.values(), inputs[straight], np.ones(inputs.shape[1])])
+        self.owner = np.repeat(np.arange(len(ramps)), [len(own) for own in ramps.values()])
+        self.mixes = _mixes(working.coefficients[:, [*np.array([*ramps])[self.owner], *straight]])
+        size, width = len(self.owner), self.mixes.shape[2]
+        self.grams = np.zeros((len(folds.tests) + 1, width, width))
+        self.pulls = np.zeros(self.grams.shape[:2])
+        aims = working.responses - self.offsets
+        for mix, aim, weights in zip(self.mixes, aims, working.weights, strict=True):
+            scaled = np.vstack([self.design, aim]) * np.sqrt(weights)
+            products = folds.products(scaled, scaled, and_all=True)
+            self.grams += mix.T @ products[:, :-1, :-1] @ mix
+            self.pulls += products[:, -1, :-1] @ mix
         changes = (np.eye(size, k=1) - np.eye(size))[:-1][np.diff(self.owner) == 0]
-        self.roughness = np.pad(changes.T @ changes, (0, len(straight) + 1))
+        self.roughness = np.pad(changes.T @ changes, (0, width - size))
         shrink = ALPHA / np.bincount(self.owner)[self.owner]
-        self.ridge = np.diag([*shrink, *[ALPHA] * len(straight), 0])
-        self.whole = np.pad(design @ design.T, (0, 1)) + np.diag([0] * len(design) + [len(y)])
-        self.whole_pull = np.append(design @ y, y.sum())
-        self.noise = max(float(self.held_out(None).mean()), 1e-6)
+        self.ridge = np.diag([*shrink, *[ALPHA] * len(straight), *[1e-9] * len(aims)])
+        self.noise = objective.noise(working, inputs, self.held_out(None))
 
     def held_out(self, penalty: float | None) -> Floats:
-        """Return held-out squared errors. A penalty of None gives the model with no curves."""
-        folds = zip(self.gram.grams, self.pulls, self.gram.tests, strict=True)
-        fits = [(self._solve(gram, pull, penalty), test) for gram, pull, test in folds]
-        misses = [self.y[test] - weights @ self.gram.design[:, test] for weights, test in fits]
-        return np.concatenate(misses) ** 2
+        """Return held-out losses. A penalty of None gives the model with no curves."""
+        scores = self.offsets.copy()
+        for gram, pull, test in zip(self.grams, self.pulls, self.folds.tests, strict=False):
+            scores[:, test] += self.mixes @ self._solve(gram, pull, penalty) @ self.design[:, test]
+        return self.objective.losses(scores[:, None, self.folds.tested])[0]
 
     def slopes(self, penalty: float | None) -> list[Floats]:
-        weights = np.abs(self._solve(self.whole, self.whole_pull, penalty)[: len(self.owner)])
+        weights = np.abs(self._solve(self.grams[-1], self.pulls[-1], penalty)[: len(self.owner)])
         return np.split(weights, np.flatnonzero(np.diff(self.owner)) + 1)
 
     def _solve(self, gram: Floats, pull: Floats, penalty: float | None) -> Floats:

@@ -1,7 +1,7 @@
 """Turns `auto` and `monotone` into plain methods, from a sample of the rows to be fitted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from ducknorm.transforms.evaluation.target import fit_target, predict_through
 from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.recipe import Recipe, target_output
 from ducknorm.transforms.selection import by_knn, by_normality, choice
-from ducknorm.transforms.selection.by_ridge import RidgeSearch, standardized
+from ducknorm.transforms.selection.by_ridge import RidgeSearch
 from ducknorm.transforms.selection.choice import Choice
 from ducknorm.transforms.selection.monotone import fit_curves
+from ducknorm.transforms.selection.objective import objective_for, standardized
 from ducknorm.transforms.spec import Spec
 
 _ASINH = {"asinh": {"scale": "auto"}}
@@ -27,17 +28,31 @@ _EXPON = {"quantile": {"distribution": "expon"}}
 _ONE_SIDED = [(0, 0.9, 0.05), (0, 0.75, 0.05), (0, 0.5, 0.2), (0.25, 1, 0.05), (0.5, 1, 0.2)]
 _FLATTENED = [
     [{"winsorize": {"lower": lower, "upper": upper, "slope": slope}}, "zscore"]
-    for lower, upper, slope in [(0.02, 0.98, 0.05), *_ONE_SIDED]
+    for lower, upper, slope in [(0.02, 0.98, 0.05), (0.1, 0.9, 0.05), *_ONE_SIDED]
 ]
+_SATURATING = [{"winsorize": {"lower": 0, "upper": 0.9, "slope": 0.05}}, "log"]
 
 _UNSKEWING = ["zscore", "log", "sqrt", _ASINH, "yeojohnson", "quantile"]
 # Simplest first. A method has to beat the first clearly to replace it.
 CANDIDATES: dict[str, list[Any]] = {
-    "ridge": [*_UNSKEWING, _UNIFORM, _EXPON, *_FLATTENED],
-    "knn": ["zscore", "minmax", "robust", "yeojohnson", "quantile", _UNIFORM],
+    "ridge": [*_UNSKEWING, _UNIFORM, _EXPON, *_FLATTENED, _SATURATING],
+    "knn": ["zscore", _ASINH, "yeojohnson", "quantile", _UNIFORM],
     "normality": _UNSKEWING,
     "target": ["none", "sqrt", "log", "quantile"],
 }
+
+
+_CLASS_VALUES = 40_000  # rows times classes to choose on: the search solves for each class
+_FEWEST_CLASS_ROWS = 4_000
+
+
+@dataclass(frozen=True)
+class Kept:
+    """Earlier choices, to be made again."""
+
+    methods: Mapping[str, Spec] = field(default_factory=dict)
+    unscaled: frozenset[str] = frozenset()
+    """The columns that were published before planners gave one scale."""
 
 
 @dataclass(frozen=True)
@@ -48,42 +63,60 @@ class Plan:
 
 
 def make_plan(
-    recipe: Recipe, sample: Sample, model: Model = "ridge", kept: Mapping[str, Spec] | None = None
+    recipe: Recipe,
+    sample: Sample,
+    model: Model = "ridge",
+    kept: Kept | None = None,
+    is_scored: bool = True,
 ) -> Plan:
     """Decide every planner's method. Columns in `kept` get that method instead of a new choice."""
     if not recipe.has_planners:
         return Plan(recipe, {})
-    names = list(recipe.specs)
-    planners = [spec.planner for spec in recipe.specs.values()]
-    kept = kept or {}
-    scored = usable_rows(sample) if recipe.target is not None else None
-    basis = "normality" if scored is None else "knn" if model == "knn" else "ridge"
-    offered = (_options(spec, basis, kept.get(name)) for name, spec in recipe.specs.items())
-    options = dict(enumerate(offered))
+    kept = kept or Kept()
+    asked = dict(recipe.specs)
+    scored = usable_rows(sample) if recipe.target is not None and is_scored else None
+    features, target = _choose(recipe, sample, scored, model, kept)
+    chosen = dict(zip(asked, features, strict=True))
     copy = target_output(recipe.target or "")
-    targets = _options(recipe.target_spec or Spec.parse("none"), "target", kept.get(copy))
-    if scored is None:
-        chosen = _without_target(sample, options)
-        target = Choice(targets[0], "the target cannot be scored")
-    else:
-        scored = scored.at_most(by_knn.CHOOSING_ROWS) if model == "knn" else scored
-        chosen, target = _with_target(scored, options, targets, model)
-        if curved := [i for i, planner in enumerate(planners) if planner == "monotone"]:
-            normal = _normalized_target(scored, target.spec)
-            curves = fit_curves(scored, normal, [chosen[i].spec for i in options], curved)
-            for i, curve in curves.items():
-                plain = chosen[i]
-                chosen[i] = replace(plain, spec=curve.spec, reason=curve.reason, base=plain.spec)
-    decided = {name: (chosen[i], planners[i]) for i, name in enumerate(names)}
     if recipe.target_spec is not None:
-        decided[copy] = target, recipe.target_spec.planner
-    specs = {name: chosen[i].spec for i, name in enumerate(names)}
-    choices = {name: made.to_json(planner) for name, (made, planner) in decided.items() if planner}
-    target_spec = recipe.target_spec and target.spec
+        asked[copy], chosen[copy] = recipe.target_spec, target
+    specs, choices = {}, {}
+    for name, made in chosen.items():
+        planner, one_scale = asked[name].planner, name not in kept.unscaled
+        specs[name] = made.spec.on_one_scale() if planner and one_scale else made.spec
+        if planner:
+            choices[name] = made.to_json(planner, specs[name], one_scale)
+    target_spec = recipe.target_spec and specs.pop(copy)
     return Plan(replace(recipe, specs=specs, target_spec=target_spec), choices)
 
 
-def kept_choices(recipe: Recipe, choices: Mapping[str, dict[str, Any]]) -> dict[str, Spec]:
+def _choose(
+    recipe: Recipe, sample: Sample, scored: Sample | None, model: Model, kept: Kept
+) -> tuple[list[Choice], Choice]:
+    """Return the choice for each feature, and that for the target."""
+    basis = "normality" if scored is None else "knn" if model == "knn" else "ridge"
+    offered = (_options(spec, basis, kept.methods.get(name)) for name, spec in recipe.specs.items())
+    options = dict(enumerate(offered))
+    kept_target = kept.methods.get(target_output(recipe.target or ""))
+    targets = _options(recipe.target_spec or Spec.parse("none"), "target", kept_target)
+    if scored is None:
+        chosen = _without_target(sample, options)
+        return [chosen[i] for i in options], Choice(targets[0], "the target cannot be scored")
+    if model == "knn":
+        scored = scored.at_most(by_knn.CHOOSING_ROWS)
+    elif scored.classes:
+        scored = scored.at_most(max(_CLASS_VALUES // scored.classes, _FEWEST_CLASS_ROWS))
+    chosen, target = _with_target(scored, options, targets, model)
+    if curved := [i for i, spec in enumerate(recipe.specs.values()) if spec.planner == "monotone"]:
+        normal = _normalized_target(scored, target.spec)
+        curves = fit_curves(scored, normal, [chosen[i].spec for i in options], curved)
+        for i, curve in curves.items():
+            plain = chosen[i]
+            chosen[i] = replace(plain, spec=curve.spec, reason=curve.reason, base=plain.spec)
+    return [chosen[i] for i in options], target
+
+
+def kept_choices(recipe: Recipe, choices: Mapping[str, dict[str, Any]]) -> Kept:
     """Return the earlier choices that the recipe still leaves to a planner.
 
     They come from a saved fit, so a user's method is taken only if the recipe itself names it.
@@ -95,7 +128,8 @@ def kept_choices(recipe: Recipe, choices: Mapping[str, dict[str, Any]]) -> dict[
             offered = [Spec.parse(each).written() for each in spec.candidates]
             if made["base"] in offered or not (offered or Spec.names_code(made["base"])):
                 kept[column] = Spec.parse(made["base"])
-    return kept
+    unscaled = (column for column in kept if not choices[column].get(choice.ONE_SCALE))
+    return Kept(kept, frozenset(unscaled))
 
 
 def usable_rows(sample: Sample) -> Sample | None:
@@ -152,7 +186,7 @@ def _with_target(
         return found[0], Choice(targets[0], choice.ONLY)
     forms = zip(found, targets, strict=True)
     errors = np.stack([_held_out(sample, chosen, spec, model) for chosen, spec in forms])
-    best = choice.best_gain(errors)
+    best = choice.best_gain(errors, objective_for(sample, sample.target))
     gains = choice.paired_gains(errors, 0)[0]
     reason = "no other form of the target raised held-out R²"
     if best:
@@ -163,6 +197,7 @@ def _with_target(
 
 def _held_out(sample: Sample, chosen: dict[int, Choice], target: Spec, model: Model) -> Floats:
     values = choice.normalized(sample, list(chosen), [made.spec for made in chosen.values()])[0]
+    values = sample.with_context(values)
     y = sample.target
     unit = np.ptp(y) / np.ptp(standardized(y[None]))
     misses = []

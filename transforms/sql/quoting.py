@@ -57,6 +57,12 @@ def as_double(column: str, offset: int = 0, from_text: bool = False) -> str:
     return f"CAST({value} AS DOUBLE)"
 
 
+def as_code(column: str) -> str:
+    """Return SQL for a DOUBLE that stands for a column's value. NULL and blank text are missing."""
+    label = f"{name(column)}::VARCHAR"
+    return f"CASE WHEN trim({label}) <> '' THEN (hash({label}) >> 11)::DOUBLE END"
+
+
 def unless_among(value: str, numbers: Sequence[float]) -> str:
     """Return SQL that is NULL where the DOUBLE `value` is one of `numbers`."""
     listed = ", ".join(map(number, numbers))

@@ -1,6 +1,7 @@
 """A seeded sample of rows that does not depend on how they were split into batches or workers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -36,14 +37,14 @@ class Draw:
         batch: Batch,
         tickets: np.ndarray,
         eligible: Bools | None,
-        keys: pa.Array | None = None,
+        extras: Mapping[str, pa.Array] | None = None,
     ) -> "Reservoir":
         """Sample a batch, looking only at the tickets that are low enough to have a chance."""
         share = _SPARE * self.size / max(self.population, 1)
         hopeful = tickets <= np.uint64(min(int(share * 2**64), 2**64 - 1))
         rows = np.flatnonzero(hopeful if eligible is None else hopeful & eligible)
         seen = batch.rows if eligible is None else int(np.count_nonzero(eligible))
-        return Reservoir(self.size, batch, tickets, seen, keys).keeping(rows)
+        return Reservoir(self.size, batch, tickets, seen, extras or {}).keeping(rows)
 
 
 @dataclass(frozen=True)
@@ -55,21 +56,23 @@ class Reservoir:
     tickets: np.ndarray
     seen: int
     """How many rows were eligible."""
-    keys: pa.Array | None = None
+    extras: Mapping[str, pa.Array] = field(default_factory=dict)
 
     def keeping(self, rows: np.ndarray) -> Self:
         if len(rows) > self.size:
             tickets = self.tickets[rows]
             rows = rows[tickets <= np.partition(tickets, self.size - 1)[self.size - 1]]
-        keys = None if self.keys is None else self.keys.take(rows)
-        return type(self)(self.size, self.batch.take(rows), self.tickets[rows], self.seen, keys)
+        extras = {key: values.take(rows) for key, values in self.extras.items()}
+        return type(self)(self.size, self.batch.take(rows), self.tickets[rows], self.seen, extras)
 
     def merge(self, other: Self) -> Self:
         groups = None
         if self.batch.groups is not None and other.batch.groups is not None:
             groups = np.concatenate([self.batch.groups, other.batch.groups])
         batch = Batch(np.hstack([self.batch.values, other.batch.values]), groups)
-        keys = None if self.keys is None else pa.concat_arrays([self.keys, other.keys])
+        extras = {
+            key: pa.concat_arrays([own, other.extras[key]]) for key, own in self.extras.items()
+        }
         tickets = np.concatenate([self.tickets, other.tickets])
-        both = type(self)(self.size, batch, tickets, self.seen + other.seen, keys)
+        both = type(self)(self.size, batch, tickets, self.seen + other.seen, extras)
         return both if batch.rows <= self.size else both.keeping(np.arange(batch.rows))

@@ -100,12 +100,11 @@ class Watched:
         else:
             # The lowest tickets of the whole table are among the lowest of its two parts.
             drawn = self.earlier.merge(self.new)
-        assert drawn.keys is not None
         sample = Observed(
             tuple(names),
             drawn.batch.values[list(names.values())],
             np.array([float(offsets.get(name, 0)) for name in names]),
-            drawn.keys.to_numpy(),
+            drawn.extras["position"].to_numpy(),
             0,
             rows,
             tuple(each.compacted() for each in copies),
@@ -146,7 +145,9 @@ class Watcher:
         chosen = _lowest(tickets, _SPARE * size / max(population, 1)) + part.start
         batch = Batch(rows.batch.values.take(chosen, axis=1))
         positions = pa.array(chosen + rows.start)
-        hopeful = Reservoir(size, batch, rows.tickets[chosen], len(tickets), positions)
+        hopeful = Reservoir(
+            size, batch, rows.tickets[chosen], len(tickets), {"position": positions}
+        )
         return hopeful.keeping(np.arange(len(chosen)))
 
     def _copies(self, hashes: np.ndarray, start: int, share: float) -> Copies:
