@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import warnings
+from contextlib import suppress
 
 import duckdb
 import httpx
@@ -18,6 +19,9 @@ from typer.testing import CliRunner
 import ducknorm
 from ducknorm.config import yaml_text
 from ducknorm.runtime.state import State
+
+BUSY = (408, 429, 502, 503)  # Prefect answers 503 while its SQLite is locked
+RETRY_PAUSES = (0.5, 1, 2, 4, 8, 16)
 
 
 def houses(rows=600, seed=0):
@@ -155,15 +159,25 @@ def invoke(*arguments):
         signal.signal(signal.SIGTERM, handler)
 
 
+def prefect_request(method, url, **options):
+    """Send a request, and try again while the server is busy, as Prefect's own client does."""
+    for pause in RETRY_PAUSES:
+        with suppress(httpx.ReadError, httpx.RemoteProtocolError, httpx.TimeoutException):
+            response = httpx.request(method, url, timeout=30, **options)
+            if response.status_code not in BUSY:
+                return response
+        time.sleep(pause)
+    return httpx.request(method, url, timeout=30, **options)
+
+
 def prefect_api(path, body=None, url=None, password=None, method="POST"):
-    url, password = (
-        url or os.environ["PREFECT_API_URL"],
-        password or os.environ["PREFECT_API_AUTH_STRING"],
-    )
-    response = httpx.request(
-        method, f"{url}/{path}", json=body or {}, auth=tuple(password.split(":")), timeout=30
-    )
-    return response.raise_for_status().json()
+    """Return the JSON that Prefect's API answers with, or None if its answer is empty."""
+    url = url or os.environ["PREFECT_API_URL"]
+    password = password or os.environ["PREFECT_API_AUTH_STRING"]
+    login = tuple(password.split(":"))
+    response = prefect_request(method, f"{url}/{path}", json=body or {}, auth=login)
+    response.raise_for_status()
+    return response.json() if response.content else None
 
 
 def flow_run_of(project, run_id):

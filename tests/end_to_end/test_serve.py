@@ -1,6 +1,6 @@
-import httpx
+from tests.project import prefect_api, prefect_request, wait_for
 
-from tests.project import prefect_api, wait_for
+TWO_RUNS = 240  # seconds: each run is a new process, which may have kernels to compile
 
 
 def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanly(fresh, proxy):
@@ -14,16 +14,16 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
         site = first_line.split()[1]
         access = {"url": f"{site}/api", "password": fresh.state.prefect_password()}
 
-        def ended(state):
+        def ended(*states):
             return prefect_api(
                 "flow_runs/filter",
-                {"flow_runs": {"state": {"type": {"any_": [state]}}}, "sort": "START_TIME_ASC"},
+                {"flow_runs": {"state": {"type": {"any_": states}}}, "sort": "START_TIME_ASC"},
                 **access,
             )
 
-        assert httpx.post(f"{site}/api/flow_runs/filter", json={}).status_code == 401
-        assert httpx.get(site, follow_redirects=True).status_code == 200
-        one, two, *_ = wait_for(lambda: len(runs := ended("COMPLETED")) > 1 and runs, 150)
+        assert prefect_request("POST", f"{site}/api/flow_runs/filter", json={}).status_code == 401
+        assert prefect_request("GET", site, follow_redirects=True).status_code == 200
+        one, two, *_ = wait_for(lambda: len(runs := ended("COMPLETED")) > 1 and runs, TWO_RUNS)
         assert one["end_time"] <= two["start_time"]
         assert [run.data.tags["prefect.flow_run_id"] for run in fresh.runs()[:2]] == [
             one["id"],
@@ -44,23 +44,21 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
         def deployment():
             return prefect_api("deployments/filter", **access)[0]
 
-        address = f"{site}/api/deployments/{one['deployment_id']}"
-        login = {"auth": tuple(access["password"].split(":")), "timeout": 30}
-        # A busy server answers 503, and expects another try.
-        wait_for(lambda: httpx.post(f"{address}/pause_deployment", **login).is_success)
+        address = f"deployments/{one['deployment_id']}"
+        prefect_api(f"{address}/pause_deployment", **access)
         switch = f"{address}/schedules/{deployment()['schedules'][0]['id']}"
-        wait_for(lambda: httpx.patch(switch, json={"active": False}, **login).is_success)
+        prefect_api(switch, {"active": False}, method="PATCH", **access)
         fresh.configure(schedule={"cron": "0 6 * * *"})
         wait_for(lambda: any("cron" in each["schedule"] for each in deployment()["schedules"]))
         assert deployment()["paused"] and not deployment()["schedules"][0]["active"]
 
         fresh.configure(normalize="minmax")
         wait_for(lambda: not deployment()["schedules"])
-        wait_for(lambda: not ended("RUNNING") and not ended("PENDING"))
-        start = f"deployments/{one['deployment_id']}/create_flow_run"
+        wait_for(lambda: not ended("PENDING", "RUNNING"))
+        start = f"{address}/create_flow_run"
         trial_of = {"parameters": {"overrides": {"columns.age": "log"}}}
         by_hand = {prefect_api(start, trial_of, **access)["id"] for _ in range(2)}
-        wait_for(lambda: by_hand <= {run["id"] for run in ended("COMPLETED")})
+        wait_for(lambda: by_hand <= {run["id"] for run in ended("COMPLETED")}, TWO_RUNS)
         trial = wait_for(
             lambda: [run for run in fresh.runs() if run.data.tags.get("ducknorm.status") == "trial"]
         )[0]
