@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 
 import ducknorm
 from ducknorm.config import yaml_text
+from ducknorm.runtime.servers import TASK_FLUSH_SECONDS
 from ducknorm.runtime.state import State
 
 BUSY = (408, 429, 502, 503)  # Prefect answers 503 while its SQLite is locked
@@ -174,6 +175,8 @@ def prefect_api(path, body=None, url=None, password=None, method="POST"):
     """Return the JSON that Prefect's API answers with, or None if its answer is empty."""
     url = url or os.environ["PREFECT_API_URL"]
     password = password or os.environ["PREFECT_API_AUTH_STRING"]
+    if path.startswith("task_runs"):  # the server writes them in batches
+        time.sleep(1.5 * TASK_FLUSH_SECONDS)
     login = tuple(password.split(":"))
     response = prefect_request(method, f"{url}/{path}", json=body or {}, auth=login)
     response.raise_for_status()

@@ -1,4 +1,4 @@
-"""Every use of Prefect's internals: its settings, its cron parser and its background workers.
+"""Every use of Prefect's internals: its settings, cron parser, server and background workers.
 
 Importing this module loads no Prefect.
 """
@@ -72,6 +72,11 @@ def reload_callers_settings() -> None:
         with suppress(ValueError, OSError):  # a broken settings file is no fault of the run
             ours = context.GLOBAL_SETTINGS_CONTEXT
             context.GLOBAL_SETTINGS_CONTEXT = ours.model_copy(update={"settings": Settings()})
+
+
+def add_api_middleware(app: Any, middleware: type) -> None:
+    """Wrap a server's API routes, where their exceptions have not yet become responses."""
+    app.api_app.add_middleware(middleware)
 
 
 def flush_records(timeout: float = 10) -> None:

@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+from ducknorm.runtime import prefect_internals
 from ducknorm.runtime.child import serve_app
 from ducknorm.runtime.state import creating
 
@@ -16,6 +17,8 @@ def _app(port: int) -> object:
     import prefect
     from prefect.server.api.server import create_app
 
+    from ducknorm.runtime.busy_retry import BusyRetry
+
     database = Path(sys.argv[2])
     migrated = database.with_name("migrated")
     with creating(database):
@@ -23,7 +26,9 @@ def _app(port: int) -> object:
         if not (database.exists() and is_current):
             asyncio.run(_migrate())
             migrated.write_text(prefect.__version__)
-    return create_app(ephemeral=sys.argv[3] != "full")
+    app = create_app(ephemeral=sys.argv[3] != "full")
+    prefect_internals.add_api_middleware(app, BusyRetry)
+    return app
 
 
 async def _migrate() -> None:

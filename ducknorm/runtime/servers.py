@@ -8,6 +8,7 @@ from ducknorm.runtime.environment import PRIVATE
 from ducknorm.runtime.state import State, sqlite_uri
 
 PREFECT_PORT, MLFLOW_PORT = 4200, 5000
+TASK_FLUSH_SECONDS = 1  # how long a task's state may take to show in the local Prefect server
 
 
 def ports(asked: int | None, usual: int) -> list[int]:
@@ -32,6 +33,9 @@ def start_prefect(state: State, full: bool = False, ports: Sequence[int] = (0,))
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "10",
         "PREFECT_SERVER_DEPLOYMENTS_CONCURRENCY_SLOT_WAIT_SECONDS": "5",
+        # Written one at a time, the states of tasks are half of the server's work.
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": str(TASK_FLUSH_SECONDS),
         # Events outweigh all else that Prefect stores of a run, and only the UI's feed reads them.
         "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": str(full),
     }
