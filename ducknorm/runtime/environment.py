@@ -49,6 +49,7 @@ _FIXED = PRIVATE | {
 _TOOLS = ("MLFLOW_", "_MLFLOW_", "PREFECT_", "GX_")
 _SET_ASIDE = "DUCKNORM_SET_ASIDE_"
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_MANY_OBJECTS = 100_000  # fewer take only milliseconds to collect
 NOISY = ("mlflow", "alembic", "great_expectations", "distributed")
 
 
@@ -124,4 +125,13 @@ def importing() -> Iterator[None]:
         yield
     finally:
         if collecting:
+            _age_objects()
             gc.enable()
+
+
+def _age_objects() -> None:
+    """Move a flood of new objects to the oldest generation, which spares two passes over them."""
+    is_flood = gc.get_count()[0] > _MANY_OBJECTS
+    if is_flood and not gc.get_freeze_count():  # what the caller froze must not be thawed
+        gc.freeze()
+        gc.unfreeze()
