@@ -1,6 +1,7 @@
 """The installed command as a process of its own, with the servers that it starts."""
 
 import json
+import os
 import shutil
 import socket
 import sqlite3
@@ -31,7 +32,8 @@ def test_two_first_runs_at_once_succeed_quietly_on_loopback_and_leave_no_process
     (fresh.folder / "sitecustomize.py").write_text(WITNESS)
     shutil.copy(fresh.path, other := fresh.folder / "other.yaml")
     other.write_text(other.read_text() + "output: other\n")
-    env = {"PYTHONPATH": str(fresh.folder), "HOME": str(fresh.folder / "home")}
+    python_path = os.pathsep.join([str(fresh.folder), os.environ.get("PYTHONPATH", "")])
+    env = {"PYTHONPATH": python_path, "HOME": str(fresh.folder / "home")}
     both = [fresh.start("run", config, "--json", env=env) for config in (fresh.path, other)]
     for process in both:
         stdout, stderr = process.communicate(timeout=240)
