@@ -46,12 +46,11 @@ print(json.dumps(summary))
 
 
 def test_a_busy_caller_behind_a_proxy_and_its_run_leave_each_other_alone(
-    fresh, empty_store, proxy, tmp_path
+    standalone, empty_store, proxy, tmp_path
 ):
-    for store in (tmp_path / "theirs.db", fresh.state.make() / "mlflow.db"):
-        store.write_bytes(empty_store.read_bytes())
-    (fresh.folder / "prefect.toml").write_text("[tasks]\ndefault_retries = 7\n")
-    (fresh.folder / ".env").write_text("PREFECT_FLOWS_DEFAULT_RETRIES=7\n")
+    (tmp_path / "theirs.db").write_bytes(empty_store.read_bytes())
+    (standalone.folder / "prefect.toml").write_text("[tasks]\ndefault_retries = 7\n")
+    (standalone.folder / ".env").write_text("PREFECT_FLOWS_DEFAULT_RETRIES=7\n")
     env = proxy.variables | {
         "HOME": str(tmp_path / "home"),
         "PREFECT_PROFILE": "missing",
@@ -60,16 +59,18 @@ def test_a_busy_caller_behind_a_proxy_and_its_run_leave_each_other_alone(
         "MLFLOW_ENABLE_ASYNC_LOGGING": "true",
         "MLFLOW_LOG_MODEL_COMPRESSION": "gzip",
     }
-    done = fresh.command(f"sqlite:///{tmp_path}/theirs.db", python=("-c", BUSY_CALLER), env=env)
+    done = standalone.command(
+        f"sqlite:///{tmp_path}/theirs.db", python=("-c", BUSY_CALLER), env=env
+    )
     assert done.returncode == 0 and "starting\ndone\n" in done.stderr, done.stderr
     summary = json.loads(done.stdout)
-    assert fresh.current().run_id == summary["run_id"]
-    assert not proxy.received and not fresh.processes()
-    assert not (fresh.folder / "registry.db").exists()
-    assert Path(summary["report"]).is_relative_to(fresh.state.artifacts)
-    with closing(sqlite3.connect(fresh.state.mlflow_database)) as store:
+    assert standalone.current().run_id == summary["run_id"]
+    assert not proxy.received and not standalone.processes()
+    assert not (standalone.folder / "registry.db").exists()
+    assert Path(summary["report"]).is_relative_to(standalone.state.artifacts)
+    with closing(sqlite3.connect(standalone.state.mlflow_database)) as store:
         assert not store.execute("SELECT * FROM logged_model_metrics").fetchall()
-    with closing(sqlite3.connect(fresh.state.prefect_home / "prefect.db")) as records:
+    with closing(sqlite3.connect(standalone.state.prefect_home / "prefect.db")) as records:
         policies = (
             "SELECT empirical_policy FROM task_run UNION SELECT empirical_policy FROM flow_run"
         )

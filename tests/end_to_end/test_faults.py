@@ -17,10 +17,12 @@ from ducknorm import DucknormError
 from tests.project import flow_run_of, houses, wait_for
 
 KILLED_AT = """
-import os, sys
+import gc, os, sys
 from ducknorm.runtime import environment
 environment.prepare()
-from ducknorm.flows import normalize
+with environment.importing():
+    from ducknorm.flows import normalize
+    gc.freeze()
 from ducknorm.tracking.store import Store
 from ducknorm.warehouse.table_output import TableOutput
 from ducknorm.cli.main import main

@@ -3,16 +3,18 @@ from tests.project import prefect_api, prefect_request, wait_for
 TWO_RUNS = 240  # seconds: each run is a new process, which may have kernels to compile
 
 
-def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanly(fresh, proxy):
-    fresh.configure(schedule={"interval": "5s"})
-    (fresh.folder / "prefect.toml").write_text("not [ toml")
+def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanly(
+    standalone, proxy
+):
+    standalone.configure(schedule={"interval": "5s"})
+    (standalone.folder / "prefect.toml").write_text("not [ toml")
     ports = "--prefect-port", "0", "--mlflow-port", "0"
-    serve = fresh.start("serve", "houses.yaml", *ports, env=proxy.variables)
+    serve = standalone.start("serve", "houses.yaml", *ports, env=proxy.variables)
     try:
         first_line = serve.stdout.readline()
         assert first_line.startswith("Prefect: http://127.0.0.1:"), serve.stderr.read()
         site = first_line.split()[1]
-        access = {"url": f"{site}/api", "password": fresh.state.prefect_password()}
+        access = {"url": f"{site}/api", "password": standalone.state.prefect_password()}
 
         def ended(*states):
             return prefect_api(
@@ -25,7 +27,7 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
         assert prefect_request("GET", site, follow_redirects=True).status_code == 200
         one, two, *_ = wait_for(lambda: len(runs := ended("COMPLETED")) > 1 and runs, TWO_RUNS)
         assert one["end_time"] <= two["start_time"]
-        assert [run.data.tags["prefect.flow_run_id"] for run in fresh.runs()[:2]] == [
+        assert [run.data.tags["prefect.flow_run_id"] for run in standalone.runs()[:2]] == [
             one["id"],
             two["id"],
         ]
@@ -35,10 +37,10 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
         def cancelled_after_starting():
             return [run for run in ended("CANCELLED") if run["start_time"] and run["run_count"]]
 
-        with fresh.state.exclusive("houses", 90, print):  # as `ducknorm run` would
+        with standalone.state.exclusive("houses", 90, print):  # as `ducknorm run` would
             wait_for(cancelled_after_starting)
 
-        fresh.path.write_text("sauce: houses")
+        standalone.path.write_text("sauce: houses")
         wait_for(lambda: any("mean 'source'" in run["state"]["message"] for run in ended("FAILED")))
 
         def deployment():
@@ -48,11 +50,11 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
         prefect_api(f"{address}/pause_deployment", **access)
         switch = f"{address}/schedules/{deployment()['schedules'][0]['id']}"
         prefect_api(switch, {"active": False}, method="PATCH", **access)
-        fresh.configure(schedule={"cron": "0 6 * * *"})
+        standalone.configure(schedule={"cron": "0 6 * * *"})
         wait_for(lambda: any("cron" in each["schedule"] for each in deployment()["schedules"]))
         assert deployment()["paused"] and not deployment()["schedules"][0]["active"]
 
-        fresh.configure(normalize="minmax")
+        standalone.configure(normalize="minmax")
         wait_for(lambda: not deployment()["schedules"])
         wait_for(lambda: not ended("PENDING", "RUNNING"))
         start = f"{address}/create_flow_run"
@@ -60,7 +62,9 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
         by_hand = {prefect_api(start, trial_of, **access)["id"] for _ in range(2)}
         wait_for(lambda: by_hand <= {run["id"] for run in ended("COMPLETED")}, TWO_RUNS)
         trial = wait_for(
-            lambda: [run for run in fresh.runs() if run.data.tags.get("ducknorm.status") == "trial"]
+            lambda: [
+                run for run in standalone.runs() if run.data.tags.get("ducknorm.status") == "trial"
+            ]
         )[0]
         assert (trial.data.params["method.age"], trial.data.params["method.area"]) == (
             "log",
@@ -69,5 +73,5 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
     finally:
         serve.terminate()
         serve.communicate(timeout=90)
-    assert serve.returncode == 0 and not fresh.processes()
+    assert serve.returncode == 0 and not standalone.processes()
     assert not proxy.received

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -49,9 +50,10 @@ def started(folder, arguments, variables):
 
 
 @pytest.fixture(scope="module")
-def servers(tmp_path_factory, empty_store):
+def servers(tmp_path_factory, empty_store, empty_prefect):
     folder = tmp_path_factory.mktemp("servers")
     (folder / "mlflow.db").write_bytes(empty_store.read_bytes())
+    shutil.copytree(empty_prefect, folder / "prefect-home")
     usual = (files("mlflow") / "server/auth/basic_auth.ini").read_text()
     (folder / "auth.ini").write_text(f"{usual}\nauth_cache_ttl_seconds = 600\n")  # hashing is slow
     mlflow = ["mlflow", "server", "--app-name", "basic-auth", "--workers", "1"]
