@@ -27,12 +27,14 @@ from ducknorm.transforms.frames.source import FrameSource
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.missing_values import parse_codes, without_codes
 from ducknorm.transforms.recipe import (
+    FillMissing,
     FitOptions,
     OnInvalid,
     OutOfRange,
     Policy,
     make_recipe,
     numeric_text_warning,
+    parse_fill,
     unclaimed_texts,
 )
 from ducknorm.transforms.spec import Spec
@@ -63,6 +65,8 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         What happens to infinities, and to values outside a method's domain.
     missing_values : list of numbers, or dict, optional
         Codes such as -999 that mean missing: in every normalized column, or by name or glob.
+    fill_missing : {"median"}, optional
+        Gives a feature's missing values the median of its fitted rows. Unset leaves them missing.
     model : {"ridge", "bayesian_ridge", "knn"}, default="ridge"
         The model that `auto` chooses for.
 
@@ -84,6 +88,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         out_of_range: OutOfRange = "extend",
         on_invalid: OnInvalid = "error",
         missing_values: Any = None,
+        fill_missing: FillMissing | None = None,
         model: Model = "ridge",
     ) -> None:
         self.normalize = normalize
@@ -95,6 +100,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         self.out_of_range = out_of_range
         self.on_invalid = on_invalid
         self.missing_values = missing_values
+        self.fill_missing = fill_missing
         self.model = model
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -169,6 +175,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
             on_invalid=fit.policy.on_invalid,
             missing_values={c: codes for c, codes in fit.missing_values.items() if c in methods}
             or None,
+            fill_missing=fit.fill_missing,
         )
         positional = NumpyFrame(np.empty((0, len(fit.inputs)))).names
         normalizer._adopt(fit, named=list(fit.inputs) != positional)
@@ -247,6 +254,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
             policy=Policy(self.out_of_range, self.on_invalid),
             model=named_model(self.model, "model"),
             missing_values=parse_codes(self.missing_values),
+            fill_missing=parse_fill(self.fill_missing),
         )
 
     def _adopt(self, fit: TableFit, named: bool) -> None:

@@ -50,9 +50,16 @@ def _integrity_gates(evidence: Evidence, i: int, column: str) -> Iterator[FactGa
     expected += tally.invalid[i] if policy.on_invalid == "missing" else 0
     expected += tally.outside[i] if policy.out_of_range == "missing" else 0
     found = evidence.rows_out - evidence.stored[i]
-    missing = Fact("the count of missing values", found, expected, expected)
+    if evidence.is_filled(column):  # filling would hide a lost value, so count before it too
+        filled = evidence.after.summary.missing[i]
+        missing = [
+            Fact("the count of filled values", filled, expected, expected),
+            Fact("the count of missing values", found, 0, 0),
+        ]
+    else:
+        missing = [Fact("the count of missing values", found, expected, expected)]
     infinite = Fact("the count of infinite values", evidence.after.summary.invalid[i], 0, 0)
-    yield FactGate(column, "missing", [missing])
+    yield FactGate(column, "missing", missing)
     yield FactGate(column, "finite", [infinite])
 
 

@@ -13,7 +13,10 @@ from ducknorm.transforms.tally import Tally
 
 @dataclass(frozen=True)
 class Side:
-    """The computed columns, before or after. Summaries are exact; the samples are seeded."""
+    """The computed columns, before or after. Summaries are exact; the samples are seeded.
+
+    Filled values count as missing.
+    """
 
     summary: Summary
     sample: Floats
@@ -45,6 +48,9 @@ class Evidence:
     scores: Scores | None
     drift_judged: bool = False
     """Whether the guards have judged drift already, against the earlier batches."""
+
+    def is_filled(self, column: str) -> bool:
+        return column in self.fit.fills and not self.inverse
 
     def frame(self, side: Side) -> pd.DataFrame:
         return pd.DataFrame(side.sample.T, columns=self.columns)

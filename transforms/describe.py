@@ -10,7 +10,7 @@ def describe(fit: TableFit, column: str) -> dict[str, Any]:
     """Return a column's overall fit as one row."""
     block, index = fit.places[column]
     reason = {"reason": fit.choices[column]["reason"]} if column in fit.choices else {}
-    return _row(fit, column, block.overall, index) | reason
+    return _row(fit, column, block.overall, index) | _fill(fit, column, -1) | reason
 
 
 def describe_all(fit: TableFit) -> list[dict[str, Any]]:
@@ -23,8 +23,13 @@ def describe_all(fit: TableFit) -> list[dict[str, Any]]:
             for code in range(block.groups):
                 if block.own[series := index * block.groups + code]:
                     group = {"group": fit.grouping.label(code)}
-                    rows.append(_row(fit, column, block.grouped, series) | group)
+                    row = _row(fit, column, block.grouped, series)
+                    rows.append(row | _fill(fit, column, code) | group)
     return rows
+
+
+def _fill(fit: TableFit, column: str, group: int) -> dict[str, float]:
+    return {"fill": float(fit.fills[column][group])} if column in fit.fills else {}
 
 
 def _row(fit: TableFit, column: str, chain: Chain, series: int) -> dict[str, Any]:

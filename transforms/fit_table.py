@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from ducknorm.transforms.fills import learn_fills
 from ducknorm.transforms.fitter import Fitter, Summaries
 from ducknorm.transforms.groups import Grouping
 from ducknorm.transforms.kernels.batch import Batch
@@ -52,6 +53,9 @@ def fit_table(recipe: Recipe, source: BatchSource, previous: TableFit | None = N
     if source.summaries:
         fitter.advance(source.summaries)
     fit = fitter.finish(source.scan)
+    if recipe.fill_missing:
+        fills = learn_fills(fit, list(recipe.specs), source.scan)
+        fit = replace(fit, fill_missing=recipe.fill_missing, fills=fills)
     reference = References(recipe.outputs, source.drift_sample(), fit.columns)
     fit = replace(
         fit, offsets=source.offsets, inputs=source.kinds, choices=plan.choices, reference=reference

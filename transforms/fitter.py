@@ -38,6 +38,30 @@ class Summaries:
         return type(self)([a.merge(b) for a, b in zip(self.items, other.items, strict=True)])
 
 
+def sketch_points(columns: int) -> int:
+    """Return how large one column's sketch may be, in a table of this width."""
+    return max(_SKETCH_POINTS // max(columns, 1), _FEWEST_POINTS)
+
+
+def summarize_through(
+    chain: Chain | None, positions: Ints, groups: int | None, batch: Batch, needs: Needs
+) -> Summary:
+    """Summarize the columns at `positions`, or each of their `groups`, as the chain maps them."""
+    if groups is None:
+        values = batch.values
+        segments = column_segments(positions, batch.rows)
+    else:
+        values = batch.by_group.values
+        segments, _ = batch.by_group.segments(positions, groups)
+        segments = segments[segments[:, 2] >= 0]
+    flat = values.reshape(-1)
+    if chain is not None:
+        mapped = np.empty_like(flat)
+        chain.apply(flat, mapped, segments, False, "extend")
+        flat = mapped
+    return Summary.of(flat, segments, len(positions) * (groups or 1), needs, groups or 1)
+
+
 @dataclass
 class _Job:
     """The state of one chain's fit, over whole columns or over their groups."""
@@ -57,20 +81,7 @@ class _Job:
         needs: Needs = self.stages[self.done].needs
         if needs.ranks and needs.points > points:
             needs = replace(needs, points=points)
-        if self.groups is None:
-            values = batch.values
-            segments = column_segments(self.positions, batch.rows)
-        else:
-            values = batch.by_group.values
-            segments, _ = batch.by_group.segments(self.positions, self.groups)
-            segments = segments[segments[:, 2] >= 0]
-        flat = values.reshape(-1)
-        if self.chain is not None:
-            mapped = np.empty_like(flat)
-            self.chain.apply(flat, mapped, segments, False, "extend")
-            flat = mapped
-        groups = self.groups or 1
-        return Summary.of(flat, segments, len(self.columns) * groups, needs, groups)
+        return summarize_through(self.chain, self.positions, self.groups, batch, needs)
 
     def advance(self, summary: Summary) -> None:
         stage = self.stages[self.done]
@@ -120,7 +131,7 @@ class Fitter:
         self.grouping = grouping
         self._chosen = chosen
         self._jobs = list(self._plan())
-        self._points = max(_SKETCH_POINTS // max(len(recipe.specs), 1), _FEWEST_POINTS)
+        self._points = sketch_points(len(recipe.specs))
 
     def _plan(self) -> Iterator[_Job]:
         specs = self.recipe.specs

@@ -26,6 +26,10 @@ def mismatches(recipe: Recipe, fit: TableFit, named: Iterable[str]) -> list[str]
     ]
     if recipe.by != (fit.grouping.columns if fit.grouping else ()):
         found.append("other groups")
+    if recipe.fill_missing != fit.fill_missing:
+        found.append(
+            f"fill_missing: {recipe.fill_missing}" if recipe.fill_missing else "no filling"
+        )
     return found
 
 

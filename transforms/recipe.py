@@ -17,6 +17,7 @@ MAX_COLUMNS = 5_000
 Kind = Literal["number", "integer", "boolean", "text", "time", "other"]
 OutOfRange = Literal["extend", "clip", "missing", "error"]
 OnInvalid = Literal["error", "missing"]
+FillMissing = Literal["median"]
 FoldScheme = Literal["random", "ordered", "grouped"]
 NUMERIC = ("number", "integer")
 
@@ -35,6 +36,17 @@ class Policy:
 _OUT_OF_RANGE, _ON_INVALID = get_args(OutOfRange), get_args(OnInvalid)
 
 
+def parse_fill(written: object) -> FillMissing | None:
+    """Check a value of `fill_missing`."""
+    if written is None:
+        return None
+    if not isinstance(written, str) or written != "median":
+        raise InputError(
+            f"fill_missing: {written!r} is not valid. Use 'median', or leave it unset."
+        )
+    return "median"
+
+
 @dataclass(frozen=True)
 class FitOptions:
     """What the user asked of a fit, in YAML or as `TableNormalizer`'s parameters."""
@@ -48,6 +60,7 @@ class FitOptions:
     policy: Policy
     model: Model
     missing_values: Codes
+    fill_missing: FillMissing | None = None
     order_by: str | None = None
     group_by: str | None = None
 
@@ -73,6 +86,7 @@ class Recipe:
     fold_key: str | None = None
     """The column that orders or groups the folds."""
     missing_values: Codes = field(default_factory=dict)
+    fill_missing: FillMissing | None = None
 
     @property
     def names(self) -> list[str]:
@@ -165,7 +179,7 @@ def make_recipe(
             "normalized: each is kept, or is not numeric. Name one under columns."
         )
     shared = options.target_spec, options.policy, options.model
-    return Recipe(specs, by, target, *shared, scheme, fold_key, codes)
+    return Recipe(specs, by, target, *shared, scheme, fold_key, codes, options.fill_missing)
 
 
 def unclaimed_texts(options: FitOptions, recipe: Recipe, kinds: Mapping[str, Kind]) -> list[str]:

@@ -4,13 +4,14 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pydantic_core
 
 from ducknorm.errors import InputError
 from ducknorm.transforms.chain import Chain
 from ducknorm.transforms.groups import Grouping
 from ducknorm.transforms.missing_values import parse_codes
-from ducknorm.transforms.recipe import Policy
+from ducknorm.transforms.recipe import Policy, parse_fill
 from ducknorm.transforms.spec import Spec
 from ducknorm.transforms.table_fit import Block, TableFit
 
@@ -29,6 +30,8 @@ def dumps(fit: TableFit) -> str:
         "target": fit.target,
         "offsets": {name: str(offset) for name, offset in fit.offsets.items()},
         "missing_values": fit.missing_values,
+        "fill_missing": fit.fill_missing,
+        "fills": {name: fills.tolist() for name, fills in fit.fills.items()},
         "grouping": grouping,
         "choices": fit.choices,
         "blocks": [_block_json(block) for block in fit.blocks],
@@ -64,7 +67,7 @@ def loads(text: str | bytes, place: str = "the saved fit") -> TableFit:
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
-    return document | {"missing_values": {}}
+    return document | {"missing_values": {}, "fill_missing": None, "fills": {}}
 
 
 def _read(document: dict[str, Any]) -> TableFit:
@@ -72,7 +75,7 @@ def _read(document: dict[str, Any]) -> TableFit:
     if groups := document["grouping"]:
         keys = tuple(tuple(key) for key in groups["keys"])
         grouping = Grouping(tuple(groups["columns"]), tuple(groups["forms"]), keys)
-    return TableFit(
+    fit = TableFit(
         blocks=tuple(_block(block, grouping) for block in document["blocks"]),
         policy=Policy(**document["policy"]),
         grouping=grouping,
@@ -82,7 +85,19 @@ def _read(document: dict[str, Any]) -> TableFit:
         choices=dict(document["choices"]),
         reference=dict(document["reference"]),
         missing_values=parse_codes(dict(document["missing_values"])),
+        fill_missing=parse_fill(document["fill_missing"]),
+        fills={name: np.array(fills, float) for name, fills in document["fills"].items()},
     )
+    _check_fills(fit)
+    return fit
+
+
+def _check_fills(fit: TableFit) -> None:
+    size = len(fit.grouping or ()) + 1
+    for name, fills in fit.fills.items():
+        is_feature = name in fit.places and name != fit.target_column
+        if not is_feature or fills.shape != (size,) or not np.isfinite(fills).all():
+            raise ValueError(f"the fills of {name!r} do not match its fit")
 
 
 def _block(data: dict[str, Any], grouping: Grouping | None) -> Block:

@@ -15,7 +15,7 @@ from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
 from ducknorm.transforms.kernels.segments import column_segments, lengths
 from ducknorm.transforms.missing_values import Codes, resolve_codes
 from ducknorm.transforms.names import Names
-from ducknorm.transforms.recipe import Kind, Policy, target_output
+from ducknorm.transforms.recipe import FillMissing, Kind, Policy, target_output
 from ducknorm.transforms.spec import Spec
 from ducknorm.transforms.tally import Tally
 
@@ -57,6 +57,9 @@ class TableFit:
     """A small CDF of each column, to measure drift against."""
     missing_values: Codes = field(default_factory=dict)
     """The numbers that are read as missing in each source column. Inverses ignore them."""
+    fill_missing: FillMissing | None = None
+    fills: Mapping[str, Floats] = field(default_factory=dict)
+    """What a missing value becomes in each filled column: in each group, and last in any other."""
 
     @cached_property
     def places(self) -> dict[str, tuple[Block, int]]:
@@ -99,6 +102,7 @@ class TableFit:
         """Normalize a batch whose rows of values are the columns `names`; others are left alone.
 
         Invalid values become NaN and are counted. `Tally.enforce` decides whether that is an error.
+        Then missing values are filled, except by an inverse.
         A `trusted` batch is one that the fit has just learned from, and found valid.
         """
         out_of_range = None if trusted else self.policy.out_of_range
@@ -120,7 +124,17 @@ class TableFit:
             out = reordered(out, batch.by_group.order, True, batch.values if in_place else None)
             stretches = batch.by_group.stretches
             tally.unseen = int(lengths(stretches[stretches[:, 2] < 0]).sum())
+        if self.fills and not inverse:
+            self.fill(Batch(out, batch.groups), names)
         return out, tally
+
+    def fill(self, normalized: Batch, names: Sequence[str]) -> None:
+        """Replace the missing values of the filled columns, in place."""
+        groups = normalized.groups
+        for name, values in zip(names, normalized.values, strict=True):
+            if (fills := self.fills.get(name)) is not None:
+                gaps = np.flatnonzero(np.isnan(values))
+                values[gaps] = fills[-1] if groups is None else fills[groups[gaps]]
 
     def segments(self, batch: Batch, names: Sequence[str]) -> Iterator[tuple[Chain, Ints, Ints]]:
         """Yield each chain, its segments in the batch, and each segment's column."""

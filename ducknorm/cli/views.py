@@ -89,6 +89,10 @@ def show_plan(terminal: Terminal, plan: dict[str, Any]) -> None:
         for column, facts in plan["columns"].items()
     ]
     terminal.show(_table(("column", "type", "method", "why"), rows), "")
+    if fill := plan["fill_missing"]:
+        terminal.show(
+            f"Missing values of normalized features become the {fill} of the fitted rows."
+        )
     terminal.show(*(_labelled("warning", text) for text in plan["warnings"]))
     note = "Nothing was written. Once published, a pipeline keeps auto's choices until --rechoose."
     terminal.show(note, style="dim")

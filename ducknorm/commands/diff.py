@@ -193,10 +193,11 @@ def _learned(fit: TableFit | None) -> Values | None:
 
 def _maps(fit: TableFit) -> list[Any]:
     """Return all that a fit learned, including the knots that `describe_all` only counts."""
-    return [
+    chains = [
         (block.columns, block.overall.to_json(), block.grouped and block.grouped.to_json())
         for block in fit.blocks
     ]
+    return [chains, {column: fills.tolist() for column, fills in fit.fills.items()}]
 
 
 def _changes(a: Values | None, b: Values | None, *labels: str) -> list[dict[str, Any]] | None:

@@ -38,6 +38,7 @@ def plan(config: Config) -> dict[str, Any]:
         "source": snapshot.label,
         "output": config.output.table or str(config.resolve(config.output.file or "")),
         "columns": columns,
+        "fill_missing": fit.fill_missing,
         "warnings": profile.warnings + of_fit + ([] if is_given else code_problems(profile)),
     }
     return config.variables.hide_in(found)

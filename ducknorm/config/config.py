@@ -26,6 +26,7 @@ _LEARNING = {
     "normalize_target",
     "fit_where",
     "by",
+    "fill_missing",
     "evaluate",
 }
 _OPERATING = {"schedule", "dask", "lock_timeout", "data_docs", "keep_previous"}

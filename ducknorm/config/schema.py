@@ -21,7 +21,7 @@ from ducknorm.config.schedule import Schedule
 from ducknorm.config.yaml_text import Path
 from ducknorm.transforms.evaluation.models import Model
 from ducknorm.transforms.missing_values import parse_codes
-from ducknorm.transforms.recipe import FitOptions, OnInvalid, OutOfRange, Policy
+from ducknorm.transforms.recipe import FillMissing, FitOptions, OnInvalid, OutOfRange, Policy
 from ducknorm.transforms.spec import Spec
 
 UNFIT_FOR_A_NAME = re.compile(r"[^\w .+()-]|^[. ]")
@@ -123,6 +123,8 @@ class Settings(Section):
         BeforeValidator(parse_codes, json_schema_input_type=list[float] | dict[str, list[float]]),
     ] = {}
     """Numbers that mean missing, such as [-999]; or a mapping from names or globs to such lists."""
+    fill_missing: Annotated[FillMissing, Word] | None = None
+    """Gives a feature's missing values the median of its fitted rows. Unset leaves NULLs."""
     out_of_range: Annotated[OutOfRange, Word] | None = None
     """For values outside the fitted range. Unset is extend, with a gate on promised ranges."""
     on_invalid: Annotated[OnInvalid, Word] = "error"
@@ -172,6 +174,7 @@ class Settings(Section):
             policy=self.policy,
             model=self.evaluate.model,
             missing_values=self.missing_values,
+            fill_missing=self.fill_missing,
             order_by=self.evaluate.order_by,
             group_by=self.evaluate.group_by,
         )

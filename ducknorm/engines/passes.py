@@ -50,7 +50,7 @@ class Survey(MergesFields):
 
 @dataclass(frozen=True)
 class Written(MergesFields):
-    """Measurements of the values that were written."""
+    """Measurements of the values that were written, from before any were filled."""
 
     tally: Tally
     moments: Summary
@@ -116,6 +116,7 @@ def write_transformed(
     """Transform the rows into the sink, measuring them on the way."""
     measured = Merger[Written]()
     positions = columns.positions
+    unfilled = replace(fit, fills={})  # a method's promises hold before filling
     groups = len(columns.layout.grouping or ()) if columns.recipe else 0
 
     layout = replace(columns.layout.plus(columns.shape.carried), most_rows=most_rows)
@@ -123,12 +124,16 @@ def write_transformed(
 
     def transformed() -> Generator[tuple[list[Floats], Mapping[str, pa.Array]], None, None]:
         for rows in source:
-            values, tally = fit.apply(rows.batch, columns.names, columns.inverse, in_place=True)
+            values, tally = unfilled.apply(
+                rows.batch, columns.names, columns.inverse, in_place=True
+            )
             out = Rows(Batch(values, rows.batch.groups), rows.start, rows.learn)
             sample = columns.sampler.learned.sample(out.batch, out.tickets, out.learn)
             learned = None if out.learn is None else _moments(out.learned.values)
             by_group = _group_moments(out.learned, groups) if groups else None
             measured.add(Written(tally, _moments(values), sample, learned, by_group))
+            if fit.fills and not columns.inverse:
+                fit.fill(out.batch, columns.names)
             yield [values[position] for position in positions], rows.extras
 
     with closing(source), closing(ahead(transformed())) as batches:

@@ -87,6 +87,12 @@ def require_files(config: Config) -> None:
 def given_fit(config: Config) -> TableFit:
     """Load the file that `fit` names. Policies that the YAML sets replace its own."""
     fit = serialize.loads(config.fit_text, f"{config.origin.locate('fit')}: {config.settings.fit}")
+    if config.settings.fill_missing and not fit.fill_missing:
+        message = (
+            f"{config.settings.fit} was learned without it, and holds no medians. Export a fit "
+            "that was learned with it, or remove this key."
+        )
+        raise InputError(config.problem(message, "fill_missing"))
     asked = config.settings.model_dump(include={"out_of_range", "on_invalid"}, exclude_unset=True)
     if "missing_values" in config.settings.model_fields_set:
         fit = fit.with_codes(config.settings.missing_values)

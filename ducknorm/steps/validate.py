@@ -113,6 +113,7 @@ def _describe(
             "after": tables[1][i],
             "out_of_range": int(evidence.tally.outside[i]),
             "invalid": int(evidence.tally.invalid[i]),
+            "filled": int(evidence.after.summary.missing[i]) if evidence.is_filled(column) else 0,
         }
     return columns
 

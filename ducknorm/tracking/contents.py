@@ -29,6 +29,7 @@ def log_setup(recorder: Recorder, snapshot: Snapshot, digest: str | None, **chan
         "target": settings.target,
         "by": ", ".join(settings.by) or None,
         "fit_where": settings.fit_where,
+        "fill_missing": settings.fill_missing,
         "out_of_range": settings.policy.out_of_range,
         "on_invalid": settings.on_invalid,
     }

@@ -108,3 +108,8 @@ def test_a_new_key_with_another_value_changes_the_digest(keys):
     (digest, learning), (before, learning_before) = under(LaterSettings, **keys), under(Settings)
     assert digest != before
     assert (learning != learning_before) == ("evaluate" in keys)
+
+
+def test_fill_missing_changes_both_digests():
+    filled = load_text(CONFIGS["plain"] + "fill_missing: median\n", Path("/data/p.yaml"), "p.yaml")
+    assert not set(digests(filled)) & set(RELEASED["plain"])

@@ -71,6 +71,8 @@ def test_dask_gives_the_fit_and_verdicts_of_one_machine(project, cluster):
         "columns": {"income": "quantile"},
         "by": "region",
         "fit_where": "id % 5 > 0",
+        "missing_values": {"age": [7]},
+        "fill_missing": "median",
         "checks": checks,
     }
     here = parquet_pipeline(project, **settings).run()
@@ -79,6 +81,7 @@ def test_dask_gives_the_fit_and_verdicts_of_one_machine(project, cluster):
     pd.testing.assert_frame_equal(
         pd.read_parquet(project.folder / "o.parquet"), expected, atol=0.02
     )
+    assert there["columns"]["age"]["filled"] > 0 and expected.age.notna().all()
     assert len(os.listdir(project.folder / "o.parquet")) > 2
     assert there["r2"] == here["r2"]
     assert verdicts(there) == verdicts(here)

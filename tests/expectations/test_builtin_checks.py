@@ -10,6 +10,7 @@ from ducknorm.expectations.evidence import Evidence, Side
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.kernels.segments import column_segments
 from ducknorm.transforms.summaries.summary import Needs, Summary
+from ducknorm.transforms.tally import Tally
 
 NAMES = ["month", "size"]
 
@@ -45,3 +46,21 @@ def test_drift_is_not_judged_twice():
     evidence = later_months("zscore")
     assert ("size", "warning") in failing(evidence, "drift")
     assert not failing(replace(evidence, drift_judged=True), "drift")
+
+
+def test_filling_neither_fails_the_count_of_missing_values_nor_hides_a_loss():
+    def side(*values):
+        rows = np.array([values], float)
+        segments = column_segments(np.arange(1), 4)
+        return Side(Summary.of(rows[0], segments, 1, Needs(spread=True)), rows)
+
+    before, after = side(0, 1, 2, np.nan), side(0, 0.5, 1, np.nan)
+    fit = TableNormalizer("minmax", fill_missing="median").fit(before.sample[0]).fit_
+    counts = np.array([4]), Tally.empty(1), 0
+    sound = Evidence(fit, ["x0"], 4, 4, before, after, *counts, None, None, None, False, True, None)
+    assert not failing(sound, "missing")
+    lost_then_filled = replace(sound, after=side(0, np.nan, 1, np.nan))
+    lost_in_writing = replace(sound, stored=np.array([3]))
+    assert failing(lost_then_filled, "missing") == [("x0", "error")]
+    assert failing(lost_in_writing, "missing") == [("x0", "error")]
+    assert not failing(replace(lost_in_writing, inverse=True), "missing")

@@ -7,6 +7,7 @@ import numpy as np
 
 from ducknorm.errors import raise_all
 from ducknorm.transforms.chain import Chain
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.missing_values import as_read
 from ducknorm.transforms.names import Names
 from ducknorm.transforms.recipe import Policy
@@ -65,6 +66,8 @@ def to_sql(
             value = unless_among(value, as_read(fit.missing_values.get(source, ()), offset))
         x = levels.define(0, f"nullif({value}, 'nan'::DOUBLE)")
         result = _column(fit, column, x, levels, group, inverse)
+        if column in fit.fills and not inverse:
+            result = f"coalesce({result}, {_fill(fit.fills[column], levels, group)})"
         result = restored(result, offset if inverse else 0)
         (replaced if source == column else added).append(f"{result} AS {name(column)}")
     star = "* REPLACE (\n  " + ",\n  ".join(replaced) + "\n)" if replaced else "*"
@@ -80,6 +83,12 @@ def _with_optional_target(relation: str, target: str) -> str:
     either = f"lambda c: lower(c) = lower({text(target)}) OR c = '{_ABSENT}'"
     padded = f"(SELECT *, NULL AS {_ABSENT} FROM {relation})"
     return f"(SELECT *, coalesce(*COLUMNS({either})) AS {_TARGET} FROM {padded})"
+
+
+def _fill(fills: Floats, levels: Levels, group: str | None) -> str:
+    """Return SQL for the fill of the row's group. An unseen group takes the last."""
+    place = group and f"coalesce({group}, {len(fills)})"
+    return Steps(levels, slice(None), place).parameter(fills)
 
 
 def _column(
