@@ -26,6 +26,7 @@ from ducknorm.transforms.frames.numbers import holds_numbers
 from ducknorm.transforms.frames.source import FrameSource
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.missing_values import parse_codes, without_codes
+from ducknorm.transforms.predictions import refuse_both
 from ducknorm.transforms.recipe import (
     FillMissing,
     FitOptions,
@@ -38,7 +39,7 @@ from ducknorm.transforms.recipe import (
     unclaimed_texts,
 )
 from ducknorm.transforms.spec import Spec
-from ducknorm.transforms.sql.export import relation_sql, to_sql
+from ducknorm.transforms.sql.export import predictions_sql, relation_sql, to_sql
 from ducknorm.transforms.table_fit import TableFit
 
 
@@ -153,9 +154,22 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         return pd.DataFrame(describe_all(self._fitted))
 
     def to_sql(
-        self, table: str, *, inverse: bool = False, columns: Sequence[str] | None = None
+        self,
+        table: str,
+        *,
+        inverse: bool = False,
+        inverse_target: bool = False,
+        columns: Sequence[str] | None = None,
     ) -> str:
-        """Return a DuckDB query that normalizes `table`, or only some of its `columns`."""
+        """Return a DuckDB query that normalizes `table`, or only some of its `columns`.
+
+        With `inverse_target` it turns predictions in `<target>_normalized` into the target.
+        """
+        refuse_both(inverse, inverse_target, "inverse and inverse_target")
+        if inverse_target and columns is not None:
+            raise InputError("inverse_target changes only the predictions. Leave columns out.")
+        if inverse_target:
+            return predictions_sql(self._fitted, relation_sql(table))
         return to_sql(self._fitted, relation_sql(table), inverse, columns)
 
     def save(self, path: str | PathLike[str]) -> None:

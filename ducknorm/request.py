@@ -23,6 +23,8 @@ class Request:
     version: int | None = None
     """The model version to use. A run that is given one pins it."""
     inverse: bool = False
+    inverse_target: bool = False
+    """Narrows `inverse` to predictions of the target."""
     pipeline: Config | None = None
     """For `apply`, the config as it is written."""
 

@@ -58,7 +58,7 @@ def normalize(request: Request) -> ResultJson:
             with recording(None) as record:
                 return task(reject, workspace, record, source, guarded)
 
-        columns = resolve_columns(source, basis.frozen_fit, request.inverse)
+        columns = resolve_columns(source, basis.frozen_fit, request.inverse, request.inverse_target)
         checks = resolve_checks(request, source, columns)
         profile = task(profile_rows, source, columns, published.rows)
         if is_unchanged(workspace, profile, published):

@@ -122,6 +122,7 @@ def apply(
     ] = None,
     version: options.Version = None,
     inverse: options.Inverse = False,
+    inverse_target: options.InverseTarget = False,
     accept: options.Accept = False,
     json: Json = False,
     debug: Debug = False,
@@ -131,7 +132,8 @@ def apply(
         from ducknorm.cli.pipelines import run_all
         from ducknorm.commands.apply import apply_request
 
-        run_all(terminal, [apply_request(config, source, output, version, inverse, accept)])
+        request = apply_request(config, source, output, version, inverse, accept, inverse_target)
+        run_all(terminal, [request])
 
 
 @app.command()
@@ -191,6 +193,7 @@ def export(
     columns: options.Columns = None,
     version: options.Version = None,
     inverse: options.Inverse = False,
+    inverse_target: options.InverseTarget = False,
     debug: Debug = False,
 ) -> None:
     """Print the current fit as DuckDB SQL or JSON."""
@@ -201,7 +204,7 @@ def export(
             with environment.importing():
                 from ducknorm.commands.export import export
             names = [name.strip() for name in columns.split(",")] if columns else None
-            terminal.raw(export(pipeline, form, version, inverse, source, names))
+            terminal.raw(export(pipeline, form, version, inverse, source, names, inverse_target))
 
 
 @app.command()

@@ -19,6 +19,9 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Debug = Annotated[bool, Option("--debug", help="Show tracebacks and library logs.")]
 Version = Annotated[int | None, Option(min=1, help="A model version, instead of the current one.")]
 Inverse = Annotated[bool, Option("--inverse", help="Turn normalized values back.")]
+InverseTarget = Annotated[
+    bool, Option("--inverse-target", help="Turn predictions into the target's units.")
+]
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a setting, such as evaluate.model=knn."),

@@ -10,12 +10,21 @@ from ducknorm.config.load import load
 from ducknorm.errors import InputError
 from ducknorm.request import Request
 from ducknorm.steps.open_source import require_files, source_spec
+from ducknorm.transforms.predictions import refuse_both
 from ducknorm.warehouse.files import is_data_file, is_glob, matching
 
 
 def apply_request(
-    path: Path, source: str | None, output: str, version: int | None, inverse: bool, accept: bool
+    path: Path,
+    source: str | None,
+    output: str,
+    version: int | None,
+    inverse: bool,
+    accept: bool,
+    inverse_target: bool = False,
 ) -> Request:
+    refuse_both(inverse, inverse_target, "--inverse and --inverse-target")
+    inverse = inverse or inverse_target
     own = load(path)
     places = {"output": _place(output)}
     if source:
@@ -30,7 +39,15 @@ def apply_request(
     # Nothing is learned, and the new rows may lack the condition's columns.
     settings = config.settings.model_copy(update={"fit_where": None})
     config = replace(config, settings=settings)
-    return Request(config, "apply", accept=accept, version=version, inverse=inverse, pipeline=own)
+    return Request(
+        config,
+        "apply",
+        accept=accept,
+        version=version,
+        inverse=inverse,
+        inverse_target=inverse_target,
+        pipeline=own,
+    )
 
 
 def _source(written: str, own: Config) -> dict[str, Any]:

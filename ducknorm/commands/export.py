@@ -11,7 +11,8 @@ from ducknorm.tracking.store import Store
 from ducknorm.transforms import serialize
 from ducknorm.transforms.frames.apply import match_columns
 from ducknorm.transforms.names import Names
-from ducknorm.transforms.sql.export import relation_sql, to_sql
+from ducknorm.transforms.predictions import refuse_both
+from ducknorm.transforms.sql.export import predictions_sql, relation_sql, to_sql
 from ducknorm.transforms.sql.quoting import text
 from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse import catalog
@@ -26,8 +27,15 @@ def export(
     inverse: bool,
     source: str | None,
     columns: Sequence[str] | None,
+    inverse_target: bool = False,
 ) -> str:
     """Return the fit as JSON, or as a query with no semicolon, which can stand inside another."""
+    refuse_both(inverse, inverse_target, "--inverse and --inverse-target")
+    if inverse_target and (columns or form == "json"):
+        raise InputError(
+            "--inverse-target prints SQL that changes only the predictions. Leave out --columns "
+            "and --format json."
+        )
     if config.settings.fit and version is None:
         fit = given_fit(config)
     else:
@@ -35,6 +43,9 @@ def export(
         _, fit = Store(config.state, config.name).registered_fit(version)
     if form == "json":
         return serialize.dumps(fit)
+    if inverse_target:
+        relation = _relation(config, True, source)
+        return predictions_sql(fit, relation, _source_columns(config, source))
     if inverse and not columns:
         columns = _invertible(config, fit, source)
     return to_sql(fit, _relation(config, inverse, source), inverse, columns)
@@ -42,16 +53,23 @@ def export(
 
 def _invertible(config: Config, fit: TableFit, source: str | None) -> list[str]:
     """Return the fitted columns that the source has, or all if it cannot be looked at."""
+    present = _source_columns(config, source)
+    return (
+        fit.columns if present is None else list(match_columns(fit, Names(present), inverse=True))
+    )
+
+
+def _source_columns(config: Config, source: str | None) -> list[str] | None:
+    """Return the columns of `--source`, or None if it cannot be looked at."""
     if not source:
-        return fit.columns
+        return None
     with read_only(config) as warehouse:
         is_file = is_data_file(source)
         if not (
             Path(source).exists() if is_file else catalog.find(warehouse.connection, source).kind
         ):
-            return fit.columns
-        present = catalog.column_types(warehouse.connection, _relation(config, True, source))
-    return list(match_columns(fit, Names(present), inverse=True))
+            return None
+        return list(catalog.column_types(warehouse.connection, _relation(config, True, source)))
 
 
 def _relation(config: Config, inverse: bool, named: str | None) -> str:

@@ -10,6 +10,7 @@ from ducknorm.steps.open_source import Source, given_fit
 from ducknorm.steps.open_workspace import Workspace
 from ducknorm.tracking.logged_run import REUSED, LoggedRun
 from ducknorm.transforms.mismatch import mismatches
+from ducknorm.transforms.predictions import target_fit
 from ducknorm.transforms.recipe import make_recipe
 from ducknorm.transforms.table_fit import TableFit
 
@@ -29,15 +30,24 @@ class Basis:
     """The run whose registered model may serve this one too."""
     notes: tuple[str, ...] = ()
     pinned: bool = False
+    narrowed: TableFit | None = None
+    """The part of the fit to apply, where that is not all of it."""
 
     @property
     def frozen_fit(self) -> TableFit | None:
         """The fit, if it is to be applied as it is."""
-        return self.fit if self.reuse is Reuse.FIT else None
+        return (self.narrowed or self.fit) if self.reuse is Reuse.FIT else None
 
 
 def choose_basis(workspace: Workspace, source: Source, published: Published) -> Basis:
     """Pick the fit to build on, and how much of it to reuse. A frozen fit is never relearned."""
+    basis = _choose(workspace, source, published)
+    if workspace.request.inverse_target and basis.fit:
+        return replace(basis, narrowed=target_fit(basis.fit))
+    return basis
+
+
+def _choose(workspace: Workspace, source: Source, published: Published) -> Basis:
     request, config, store = workspace.request, workspace.config, workspace.store
     last = published.last
     if config.settings.fit and not request.version:

@@ -28,7 +28,8 @@ def log_run(
     """Log the fit, the findings and the digests. Returns the result with the model's address."""
     assert verdict.evidence
     say("logging")
-    config, fit = workspace.config, verdict.evidence.fit
+    config = workspace.config
+    fit = basis.fit if basis.narrowed and basis.fit else verdict.evidence.fit
     fit_json = serialize.dumps(fit)
     reused = basis.earlier if basis.frozen_fit else None
     model_uri = _serving_model(workspace, reused, fit_json) if reused else None

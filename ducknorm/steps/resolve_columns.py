@@ -11,6 +11,7 @@ from ducknorm.transforms.frames.apply import match_columns, match_groups
 from ducknorm.transforms.frames.numbers import EXACT, MOSTLY
 from ducknorm.transforms.missing_values import Codes, as_read, resolve_codes
 from ducknorm.transforms.names import Names
+from ducknorm.transforms.predictions import Predictions
 from ducknorm.transforms.recipe import (
     NUMERIC,
     Recipe,
@@ -32,8 +33,12 @@ from ducknorm.warehouse.writing import Shape
 _ISO_TIME = r"^\d{4}(-(\d\d|Q\d|W\d\d)\b|-\d\d-\d\dT|Q\d$|$)"
 
 
-def resolve_columns(source: Source, fit: TableFit | None, inverse: bool = False) -> Columns:
+def resolve_columns(
+    source: Source, fit: TableFit | None, inverse: bool = False, inverse_target: bool = False
+) -> Columns:
     """Work out what to read and write: to apply `fit`, or without one to learn a new one."""
+    if fit and inverse_target:
+        return _for_predictions(source, fit)
     return _for_applying(source, fit, inverse) if fit else _for_learning(source)
 
 
@@ -113,6 +118,35 @@ def _for_applying(source: Source, fit: TableFit, inverse: bool) -> Columns:
         sampler=Sampler(draw, draw),
         warnings=[warning] if added else [],
         inverse=inverse,
+    )
+
+
+def _for_predictions(source: Source, fit: TableFit) -> Columns:
+    snapshot = source.snapshot
+    try:
+        predictions = Predictions.find(fit, snapshot.types)
+    except InputError as error:
+        raise InputError(f"{snapshot.label}: {error}") from None
+    kind = snapshot.kinds[predictions.column]
+    if kind in ("time", "other"):
+        raise InputError(
+            f"{snapshot.label}: column {predictions.column!r} holds "
+            f"{snapshot.types[predictions.column]}, but predictions are numbers. Convert it."
+        )
+    _extents(source, [predictions.column])  # refuses text that does not parse
+    others = {c: held for c, held in snapshot.types.items() if predictions.passes_through(c)}
+    draw = Draw(sample_size(1), snapshot.rows)
+    return Columns(
+        layout=Layout((predictions.sql(from_text=kind == "text"),), (), None),
+        shape=Shape(others, [predictions.target], {}),
+        names=fit.columns,
+        computed=dict.fromkeys(fit.columns, predictions.target),
+        guarded={},
+        offsets={},
+        policy=fit.policy,
+        sampler=Sampler(draw, draw),
+        warnings=predictions.warnings,
+        inverse=True,
     )
 
 

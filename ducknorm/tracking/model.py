@@ -24,7 +24,8 @@ def save_model(fit_json: str, folder: Path, model_id: str, run_id: str) -> Path:
     package = _pack_maths(folder)
     (folder / "fit.json").write_text(fit_json, encoding="utf-8")
     # An input schema would refuse integers for doubles, and drop columns that pass through.
-    signature = ModelSignature(params=ParamSchema([ParamSpec("inverse", "boolean", False)]))
+    params = [ParamSpec(name, "boolean", False) for name in ("inverse", "inverse_target")]
+    signature = ModelSignature(params=ParamSchema(params))
     mlflow.pyfunc.save_model(
         str(folder / "model"),
         loader_module=f"{package.name}.served",

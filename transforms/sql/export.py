@@ -1,7 +1,7 @@
 """A fit as one plain DuckDB query, which needs no Python and keeps the rows' order."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ducknorm.transforms.chain import Chain
 from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.missing_values import as_read
 from ducknorm.transforms.names import Names
+from ducknorm.transforms.predictions import Predictions, target_fit
 from ducknorm.transforms.recipe import Policy
 from ducknorm.transforms.sql.expressions import Levels, Steps
 from ducknorm.transforms.sql.quoting import (
@@ -72,6 +73,29 @@ def to_sql(
         (replaced if source == column else added).append(f"{result} AS {name(column)}")
     star = "* REPLACE (\n  " + ",\n  ".join(replaced) + "\n)" if replaced else "*"
     inner = f"SELECT {', '.join([star, *added])}\nFROM {levels.over(source_sql)}"
+    return _finished(inner, relation)
+
+
+def predictions_sql(fit: TableFit, relation: str, columns: Iterable[str] | None = None) -> str:
+    """Select everything from `relation`, with its predictions turned into the target's column.
+
+    `columns` are the relation's, if they are known.
+    """
+    fit = target_fit(fit)
+    predictions = Predictions.find(fit, columns)
+    levels = Levels()
+    x = levels.define(0, predictions.sql())
+    result = _column(fit, fit.columns[0], x, levels, None, inverse=True)
+    dropped = ", ".join(f"lower({text(c)})" for c in (predictions.column, predictions.target))
+    others = f"COLUMNS(lambda c: lower(c) NOT IN ({dropped}))"
+    inner = (
+        f"SELECT {others}, {result} AS {name(predictions.target)}\nFROM {levels.over(_RELATION)}"
+    )
+    return _finished(inner, relation)
+
+
+def _finished(inner: str, relation: str) -> str:
+    """Drop the working columns from a query, and put the relation in its place."""
     query = f"SELECT COLUMNS(lambda c: NOT starts_with(c, '{PREFIX}')) FROM (\n{inner}\n)"
     if _DBT_REFERENCE.fullmatch(relation):  # dbt renders the query, names and group keys included
         query = _JINJA_OPENING.sub(lambda found: f"{{{{ '{found[0]}' }}}}", query)
