@@ -27,18 +27,21 @@ from ducknorm.transforms.frames.numbers import holds_numbers
 from ducknorm.transforms.frames.source import FrameSource
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.missing_values import parse_codes, without_codes
+from ducknorm.transforms.predictions import refuse_both
 from ducknorm.transforms.recipe import (
+    FillMissing,
     FitOptions,
     OnInvalid,
     OutOfRange,
     Policy,
     make_recipe,
     numeric_text_warning,
+    parse_fill,
     unclaimed_texts,
     with_labels,
 )
 from ducknorm.transforms.spec import Spec
-from ducknorm.transforms.sql.export import relation_sql, to_sql
+from ducknorm.transforms.sql.export import predictions_sql, relation_sql, to_sql
 from ducknorm.transforms.table_fit import TableFit
 
 
@@ -65,6 +68,8 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         What happens to infinities, and to values outside a method's domain.
     missing_values : list of numbers, or dict, optional
         Codes such as -999 that mean missing: in every normalized column, or by name or glob.
+    fill_missing : {"median"}, optional
+        Gives a feature's missing values the median of its fitted rows. Unset leaves them missing.
     model : {"ridge", "bayesian_ridge", "knn"}, default="ridge"
         The model that `auto` chooses for. For classes, the ridge models are a logistic regression.
     task : {"regression", "classification"}, optional
@@ -90,6 +95,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         out_of_range: OutOfRange = "extend",
         on_invalid: OnInvalid = "error",
         missing_values: Any = None,
+        fill_missing: FillMissing | None = None,
         model: Model = "ridge",
         task: Task | None = None,
         evaluate_with: str | Sequence[str] | None = None,
@@ -103,6 +109,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         self.out_of_range = out_of_range
         self.on_invalid = on_invalid
         self.missing_values = missing_values
+        self.fill_missing = fill_missing
         self.model = model
         self.task = task
         self.evaluate_with = evaluate_with
@@ -157,9 +164,22 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
         return pd.DataFrame(describe_all(self._fitted))
 
     def to_sql(
-        self, table: str, *, inverse: bool = False, columns: Sequence[str] | None = None
+        self,
+        table: str,
+        *,
+        inverse: bool = False,
+        inverse_target: bool = False,
+        columns: Sequence[str] | None = None,
     ) -> str:
-        """Return a DuckDB query that normalizes `table`, or only some of its `columns`."""
+        """Return a DuckDB query that normalizes `table`, or only some of its `columns`.
+
+        With `inverse_target` it turns predictions in `<target>_normalized` into the target.
+        """
+        refuse_both(inverse, inverse_target, "inverse and inverse_target")
+        if inverse_target and columns is not None:
+            raise InputError("inverse_target changes only the predictions. Leave columns out.")
+        if inverse_target:
+            return predictions_sql(self._fitted, relation_sql(table))
         return to_sql(self._fitted, relation_sql(table), inverse, columns)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -179,6 +199,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
             on_invalid=fit.policy.on_invalid,
             missing_values={c: codes for c, codes in fit.missing_values.items() if c in methods}
             or None,
+            fill_missing=fit.fill_missing,
         )
         positional = NumpyFrame(np.empty((0, len(fit.inputs)))).names
         normalizer._adopt(fit, named=list(fit.inputs) != positional)
@@ -259,6 +280,7 @@ class TableNormalizer(TransformerMixin, BaseEstimator):
             missing_values=parse_codes(self.missing_values),
             task=self.task and named_task(self.task),
             context=inputs.names(self.evaluate_with),
+            fill_missing=parse_fill(self.fill_missing),
         )
 
     def _adopt(self, fit: TableFit, named: bool) -> None:

@@ -19,6 +19,7 @@ MAX_COLUMNS = 5_000
 Kind = Literal["number", "integer", "boolean", "text", "time", "other"]
 OutOfRange = Literal["extend", "clip", "missing", "error"]
 OnInvalid = Literal["error", "missing"]
+FillMissing = Literal["median"]
 FoldScheme = Literal["random", "ordered", "grouped"]
 NUMERIC = ("number", "integer")
 
@@ -37,6 +38,17 @@ class Policy:
 _OUT_OF_RANGE, _ON_INVALID = get_args(OutOfRange), get_args(OnInvalid)
 
 
+def parse_fill(written: object) -> FillMissing | None:
+    """Check a value of `fill_missing`."""
+    if written is None:
+        return None
+    if not isinstance(written, str) or written != "median":
+        raise InputError(
+            f"fill_missing: {written!r} is not valid. Use 'median', or leave it unset."
+        )
+    return "median"
+
+
 @dataclass(frozen=True)
 class FitOptions:
     """What the user asked of a fit, in YAML or as `TableNormalizer`'s parameters."""
@@ -50,6 +62,7 @@ class FitOptions:
     policy: Policy
     model: Model
     missing_values: Codes
+    fill_missing: FillMissing | None = None
     order_by: str | None = None
     group_by: str | None = None
     task: Task | None = None
@@ -82,6 +95,7 @@ class Recipe:
     fold_key: str | None = None
     """The column that orders or groups the folds."""
     missing_values: Codes = field(default_factory=dict)
+    fill_missing: FillMissing | None = None
 
     @property
     def names(self) -> list[str]:
@@ -199,6 +213,7 @@ def make_recipe(
         context=context,
         fold_key=fold_key,
         missing_values=codes,
+        fill_missing=options.fill_missing,
     )
 
 
