@@ -13,6 +13,8 @@ MODULES = {
     "methods": "kernels",
     "sql": "kernels",
     "gains": "gains",
+    "classes": "gains",
+    "awkward": "gains",
     "drift": "gains",
     "guards": "guards",
     "whole": "runs",

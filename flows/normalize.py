@@ -88,7 +88,7 @@ def normalize(request: Request) -> ResultJson:
                 validate, profile, staged, fitted.fit, evaluation.scores, checks, guarded
             )
             warnings = [*profile.warnings, *fitted.warnings, *staged.warnings]
-            notes = [*basis.notes, *fitted.notes, *evaluation.notes, *guarded.remarks]
+            notes = [*basis.notes, *evaluation.notes, *guarded.remarks]
             result = make_result(workspace, source, record.id, verdict, warnings, notes)
             result = task(log_run, workspace, record, profile, basis, guarded, verdict, result)
             if verdict.passed and not request.trial:

@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from ducknorm.config.config import Config
-from ducknorm.errors import InputError
+from ducknorm.errors import InputError, listed
 from ducknorm.steps.find_published import Published
 from ducknorm.steps.open_source import Source, given_fit
 from ducknorm.steps.open_workspace import Workspace
-from ducknorm.tracking.logged_run import REUSED, LoggedRun
+from ducknorm.tracking.logged_run import REUSED, TASK, LoggedRun
 from ducknorm.transforms.evaluation.classes import Task
 from ducknorm.transforms.mismatch import mismatches
 from ducknorm.transforms.predictions import target_fit
 from ducknorm.transforms.recipe import make_recipe
+from ducknorm.transforms.selection.choice import ONE_SCALE
 from ducknorm.transforms.table_fit import TableFit
 
 
@@ -33,24 +34,37 @@ class Basis:
     pinned: bool = False
     narrowed: TableFit | None = None
     """The part of the fit to apply, where that is not all of it."""
+    task: Task | None = None
+    """What the published pipeline takes its target for."""
 
     @property
     def frozen_fit(self) -> TableFit | None:
         """The fit, if it is to be applied as it is."""
         return (self.narrowed or self.fit) if self.reuse is Reuse.FIT else None
 
-    @property
-    def task(self) -> Task | None:
-        """What the earlier run took the target for."""
-        return self.earlier.task if self.earlier else None
-
 
 def choose_basis(workspace: Workspace, source: Source, published: Published) -> Basis:
     """Pick the fit to build on, and how much of it to reuse. A frozen fit is never relearned."""
+    request, last = workspace.request, published.last
     basis = _choose(workspace, source, published)
-    if workspace.request.inverse_target and basis.fit:
+    if request.inverse_target and basis.fit:
         return replace(basis, narrowed=target_fit(basis.fit))
-    return basis
+    if not last or request.rechoose or request.command == "apply":
+        return basis
+    was_detected = _same_target(last, request.config) and not last.param("task")
+    notes = (*basis.notes, *_upgrade_advice(basis, last))
+    return replace(basis, task=last.task if was_detected else None, notes=notes)
+
+
+def _upgrade_advice(basis: Basis, last: LoggedRun) -> list[str]:
+    """Say what `--rechoose` would bring, in the run that follows one of the first release."""
+    choices = basis.fit.choices if basis.fit and not last.tag(TASK) else {}
+    unscaled = [column for column, made in choices.items() if not made.get(ONE_SCALE)]
+    advice = (
+        f"The published meaning of {listed(unscaled)} is kept. --rechoose would give each mean 0, "
+        "sd 1 and safer tails, which suits more models. Retrain yours after it."
+    )
+    return [advice] if unscaled else []
 
 
 def _choose(workspace: Workspace, source: Source, published: Published) -> Basis:
@@ -107,13 +121,15 @@ def _building_on(
     return Basis(reuse, fit, earlier, (note,), pinned)
 
 
+def _same_target(last: LoggedRun, config: Config) -> bool:
+    return (last.param("target") or "").lower() == (config.settings.target or "").lower()
+
+
 def _same_goal(last: LoggedRun, config: Config) -> bool:
-    """Tell whether `auto` chose for the target and model that the config has now."""
-    settings = config.settings
-    same_target = (last.param("target") or "").lower() == (settings.target or "").lower()
-    same_model = last.param("model") == settings.evaluate.model
-    same_task = settings.evaluate.task in (None, last.task)
-    return last.learned_as(config) or (same_target and same_model and same_task)
+    """Tell whether `auto` chose for the target, task and model that the config has now."""
+    asked = config.settings.evaluate
+    same_model = last.param("model") == asked.model and asked.task in (None, last.task)
+    return last.learned_as(config) or (_same_target(last, config) and same_model)
 
 
 def _repeating(run: LoggedRun | None, config: Config) -> Basis:

@@ -25,6 +25,8 @@ def log_setup(recorder: Recorder, snapshot: Snapshot, digest: str | None, **chan
         "normalize_target": settings.normalize_target,
         "model": settings.evaluate.model,
         "folds": settings.evaluate.folds,
+        "task": settings.evaluate.task,
+        "with": ", ".join(settings.evaluate.with_) or None,
         "source": snapshot.label,
         "target": settings.target,
         "by": ", ".join(settings.by) or None,

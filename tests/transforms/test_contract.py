@@ -25,6 +25,7 @@ OPTIONS = {"curve": {"x": [-1, 0, 5], "y": [0, 2, 3]}}
 VARIANTS = [
     {"minmax": {"range": [0.1, 0.7]}},
     {"zscore": {"ddof": 1}},
+    {"zscore": {"soft_tails": True}},
     {"quantile": {"distribution": "uniform"}},
     {"quantile": {"distribution": "lognorm", "s": 0.5}},
     {"asinh": {"scale": "auto"}},

@@ -147,7 +147,7 @@ def test_monotone_learns_a_shape_that_no_method_has_and_still_inverts():
     z = normalizer.fit_transform(x, y)
     assert (np.diff(z[np.argsort(x[:, 0]), 0]) > 0).all()
     assert_allclose(normalizer.inverse_transform(z), x, atol=1e-9)
-    with pytest.raises(InputError, match="monotone needs a numeric target"):
+    with pytest.raises(InputError, match="monotone needs a target"):
         normalizer.fit(x)
 
 

@@ -1,6 +1,7 @@
 """Choosing each column's method by the held-out R² of a ridge or logistic model.
 
-The search starts from the best method for the whole table, and changes one column at a time.
+The search changes one column at a time. It starts from the default methods, and again from the best
+method for the whole table if that might end higher.
 """
 
 from collections.abc import Mapping
@@ -11,11 +12,11 @@ import numpy as np
 from ducknorm.transforms.evaluation.folds import Sample
 from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.selection import choice
-from ducknorm.transforms.selection.candidates import MOST_SEARCHED, Candidates
+from ducknorm.transforms.selection.candidates import MOST_SEARCHED, Candidates, Table
 from ducknorm.transforms.selection.choice import Choice
 from ducknorm.transforms.selection.folded import FoldedModel, SortedFolds
-from ducknorm.transforms.selection.objective import Objective, objective_for
-from ducknorm.transforms.selection.whole_table import Start, best_for_all
+from ducknorm.transforms.selection.objective import Objective, Working, objective_for
+from ducknorm.transforms.selection.whole_table import Judge, Start
 from ducknorm.transforms.spec import Spec
 
 SWEEPS = 3  # more rounds over the columns let choices adapt to each other, and take longer
@@ -33,26 +34,44 @@ class RidgeSearch:
         self.candidates = Candidates(sample.take(self.folds.order), options)
 
     def run(self, target: Floats) -> dict[int, Choice]:
-        chosen = {p: Choice(specs[0], choice.ONLY) for p, specs in self.options.items()}
+        only = {p: Choice(specs[0], choice.ONLY) for p, specs in self.options.items()}
         if not self.candidates.searched:
-            return chosen
+            return only
         objective = objective_for(self.sample, target).take(self.folds.order)
-        start = best_for_all(self.candidates, objective, self.folds)
-        # A model that overfits makes any change look more telling than it is.
-        objective = replace(objective, doubt=objective.doubt * start.optimism)
-        for position in self.candidates.searched:
-            pick = start.table.picks[position]
-            reason = start.reason if pick else _SKIPPED
-            chosen[position] = Choice(self.options[position][pick], reason)
-        return chosen | self._sweep(objective, start, self._promising(objective, start))
+        judge = Judge(self.candidates, objective, self.folds)
+        default, for_all = judge.starts()
+        chosen, table = self._search(objective, default)
+        if for_all is None:
+            return only | chosen
+        losses = judge.losses(table)
+        changes = sum(table.picks[p] != pick for p, pick in default.table.picks.items())
+        # Each change was picked for its score on these same rows, which flatters the result.
+        if 100 * (for_all.losses - losses).mean() > changes * choice.luck(losses, objective):
+            return only | chosen
+        other, other_table = self._search(objective, for_all)
+        gain = 100 * (losses - judge.losses(other_table)).mean()
+        return only | (other if gain > choice.LEAST_GAIN else chosen)
 
-    def _promising(self, objective: Objective, start: Start) -> list[int]:
+    def _search(self, objective: Objective, start: Start) -> tuple[dict[int, Choice], Table]:
+        inputs = self.candidates.inputs(start.table)
+        working = objective.near(inputs)
+        # A model that overfits makes any change look more telling than it is.
+        own_loss = objective.losses(working.scores(inputs)[:, None]).mean()
+        optimism = max(start.losses.mean() / max(own_loss, 1e-12), 1)
+        objective = replace(objective, doubt=objective.doubt * optimism)
+        started = {p: start.table.picks[p] for p in self.candidates.searched}
+        left = {
+            p: Choice(self.options[p][pick], start.reason if pick else _SKIPPED)
+            for p, pick in started.items()
+        }
+        chosen, table = self._sweep(objective, start, self._promising(start, inputs, working))
+        return left | chosen, table
+
+    def _promising(self, start: Start, inputs: Floats, working: Working) -> list[int]:
         """Return the columns to search: in a wide table, those that may best explain its errors."""
         searched = self.candidates.searched
         if len(searched) <= MOST_SEARCHED:
             return searched
-        inputs = self.candidates.inputs(start.table)
-        working = objective.near(inputs)
         errors = (working.responses - working.scores(inputs)) * working.weights
         promise = []
         for first in range(0, len(searched), MOST_SEARCHED):
@@ -69,7 +88,9 @@ class RidgeSearch:
         specs = self.options[position]
         return specs[1::_SCREENED] + (specs[:1] if start.table.picks[position] else [])
 
-    def _sweep(self, objective: Objective, start: Start, members: list[int]) -> dict[int, Choice]:
+    def _sweep(
+        self, objective: Objective, start: Start, members: list[int]
+    ) -> tuple[dict[int, Choice], Table]:
         """Change the members' picks one at a time, until none changes."""
         self.candidates.fit(members)
         picks, inputs = dict(start.table.picks), self.candidates.inputs(start.table)
@@ -95,7 +116,7 @@ class RidgeSearch:
                 model.swap(free.index(position), values[pick])
             if unchanged == len(members):
                 break
-        return chosen
+        return chosen, Table(picks, inputs[: len(picks)])
 
 
 def _explained(candidates: list[Spec], pick: int, gains: Floats, for_all: str | None) -> Choice:

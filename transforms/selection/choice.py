@@ -18,7 +18,7 @@ INNER_FOLDS = 5  # more folds train on more of the rows, and each costs another 
 # The bars that a gain must clear. Raising one drops real gains; lowering it admits flukes.
 LEAST_GAIN = 0.05  # in points of R²: below this, the simpler method is worth more than the gain
 STANDARD_ERRORS = 0.6  # under 1, or no gain from taming a single wild row would pass
-LUCKY_ROWS = 9  # rows' worth of error that the best of many candidates can gain by chance
+LUCKY_ROWS = 7  # rows' worth of error that the best of many candidates can gain by chance
 _LOWER_BOUND = 1.5  # standard errors: about what the best of ten is ahead by luck
 LENIENT = Policy(on_invalid="missing")
 ONE_SCALE = "one_scale"  # a key of a saved choice, which those of format 1 lack
@@ -102,21 +102,24 @@ def best_clear_gain(losses: Floats, current: int, objective: Objective) -> int:
     # most of the work: a gain that comes from taming one wild row is never above its own
     # standard error, however large and real it is.
     noise *= STANDARD_ERRORS * objective.doubt**0.5
-    clear = np.where(gains > np.maximum(_luck(losses[current], objective), noise), gains, 0)
+    clear = np.where(gains > np.maximum(luck(losses[current], objective), noise), gains, 0)
     return int(clear.argmax()) if clear.any() else current
 
 
 def surest_gain(losses: Floats, objective: Objective) -> int:
-    """Return the candidate whose gain over the first is highest at its lower bound, or the first.
+    """Return the candidate whose gain over the first has the highest lower bound.
 
-    This is for changing many columns at once, where a bold method is often ahead by luck.
+    This is for changing many columns at once, where a bold method is often ahead by luck. The
+    first wins only if no other gains more than luck.
     """
     gains, noise = paired_gains(losses, 0)
     bounds = gains - _LOWER_BOUND * noise * objective.doubt**0.5
-    return int(np.where(gains > _luck(losses[0], objective), bounds, 0).argmax())
+    hopeful = gains > luck(losses[0], objective)
+    return int(np.where(hopeful, bounds, -np.inf).argmax())
 
 
-def _luck(losses: Floats, objective: Objective) -> float:
+def luck(losses: Floats, objective: Objective) -> float:
+    """Return the gain, in points, that the best of many candidates can have by chance."""
     return max(LEAST_GAIN, 100 * LUCKY_ROWS * objective.chance(losses) / len(losses))
 
 

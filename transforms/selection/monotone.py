@@ -17,8 +17,7 @@ from ducknorm.transforms.selection.folded import SortedFolds
 from ducknorm.transforms.selection.objective import Objective, Working, objective_for, standardized
 from ducknorm.transforms.spec import Spec
 
-_LOWER_KNOTS = np.array([0, 0.005, 0.02, 0.05, 0.1, 0.17, 0.25, 0.37])
-_KNOTS = [*_LOWER_KNOTS, 0.5, *(1 - _LOWER_KNOTS[::-1])]
+_KNOTS = np.r_[0, 0.005, 0.02, np.arange(1, 20) / 20, 0.98, 0.995, 1]
 _MOST_CURVED = 32  # more curves can gain more, but a solve takes time with the cube of this
 _PENALTIES = (3000.0, 1000.0, 200.0, 50.0, 12.0, 3.0, 0.7)  # a finer grid costs a solve a fold
 _BLENDED_ROWS = 10  # a penalty that is worse by this many rows' error gets 1/e of the best's weight

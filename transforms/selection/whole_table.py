@@ -1,4 +1,4 @@
-"""Finding the best single method for a whole table, which is where a search starts.
+"""Finding the best single method for a whole table, which is where a search may start.
 
 Gains that are too small to see in any one column can add up over many.
 """
@@ -25,28 +25,38 @@ _THIN_ROWS_A_COLUMN, _SMALL_VALUES = 20, 50_000
 @dataclass(frozen=True)
 class Start:
     table: Table
-    reason: str
-    optimism: float
-    """How many times the model's loss on its own rows its held-out loss is."""
+    losses: Floats
+    """Held out, as a `Judge` finds them."""
+    reason: str = ""
 
 
-def best_for_all(candidates: Candidates, objective: Objective, folds: SortedFolds) -> Start:
-    sample, options = candidates.sample, candidates.options
-    offered = list(dict.fromkeys(spec for p in candidates.searched for spec in options[p][1:]))
-    is_thin = sample.rows < _THIN_ROWS_A_COLUMN * len(options)
-    if is_thin and sample.batch.values.size <= _SMALL_VALUES:
-        tables = [candidates.default, *map(candidates.all_under, offered)]
-        losses = [_refitted_losses(candidates, table, objective, folds) for table in tables]
-    else:
-        shortlist = _shortlist(candidates, offered, objective)
-        tables = [candidates.default, *map(candidates.all_under, shortlist)]
-        losses = [FoldedModel(candidates.inputs(t), objective, folds).losses() for t in tables]
-    best = choice.surest_gain(np.stack(losses), objective)
-    gain = choice.gain_text(100 * (losses[0] - losses[best]).mean(), "the first candidate")
-    inputs = candidates.inputs(tables[best])
-    own_loss = objective.losses(objective.near(inputs).scores(inputs)[:, None]).mean()
-    optimism = max(losses[best].mean() / max(own_loss, 1e-12), 1)
-    return Start(tables[best], f"the best method for the whole table, with {gain}", optimism)
+class Judge:
+    """Scores whole tables on held-out rows."""
+
+    def __init__(self, candidates: Candidates, objective: Objective, folds: SortedFolds) -> None:
+        self.candidates, self.objective, self.folds = candidates, objective, folds
+        sample = candidates.sample
+        is_thin = sample.rows < _THIN_ROWS_A_COLUMN * len(candidates.options)
+        self._refits = is_thin and sample.batch.values.size <= _SMALL_VALUES
+
+    def losses(self, table: Table) -> Floats:
+        if self._refits:
+            return _refitted_losses(self.candidates, table, self.objective, self.folds)
+        return FoldedModel(self.candidates.inputs(table), self.objective, self.folds).losses()
+
+    def starts(self) -> tuple[Start, Start | None]:
+        """Return the default methods, and the best method for all columns, if it is better."""
+        candidates, options = self.candidates, self.candidates.options
+        offered = list(dict.fromkeys(spec for p in candidates.searched for spec in options[p][1:]))
+        tried = offered if self._refits else _shortlist(candidates, offered, self.objective)
+        tables = [candidates.default, *map(candidates.all_under, tried)]
+        losses = np.stack([self.losses(table) for table in tables])
+        best = choice.surest_gain(losses, self.objective)
+        gain = choice.gain_text(100 * (losses[0] - losses[best]).mean(), "the first candidate")
+        for_all = Start(
+            tables[best], losses[best], f"the best method for the whole table, with {gain}"
+        )
+        return Start(tables[0], losses[0]), for_all if best else None
 
 
 def _shortlist(candidates: Candidates, offered: list[Spec], objective: Objective) -> list[Spec]:
