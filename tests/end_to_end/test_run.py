@@ -165,7 +165,7 @@ def test_awkward_names_and_values_pass_through_all_four_tools(project):
         ),
         ("", {"evaluate": {"order_by": "region"}}, "does not sort in time order"),
         ("", {"evaluate": {"group_by": "region"}}, "too few distinct values of group_by"),
-        ("", {"target": "region", "normalize_target": "log"}, "holds text values"),
+        ("", {"target": "region", "normalize_target": "log"}, "holds classes"),
         ("DELETE FROM houses", {}, "has no rows"),
         (
             "UPDATE houses SET area = 'inf' WHERE id = 3",
@@ -243,7 +243,7 @@ def test_keys_fold_columns_and_the_target_pass_through(project):
     ("update", "target", "message", "scored"),
     [
         ("1", "price", "is constant", False),
-        ("price", "region", "holds text values", False),
+        ("price", "'house ' || id", "too many to score", False),
         ("if(id < 60, price, NULL)", "price", "missing in 90%", True),
     ],
 )

@@ -1,5 +1,7 @@
 """auto, monotone, normalize_target, and the evaluation that judges them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +18,7 @@ from ducknorm.transforms.evaluation.folds import Sample
 from ducknorm.transforms.evaluation.scores import Scores, evaluate
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.recipe import Recipe
+from ducknorm.transforms.selection.choice import standings
 from ducknorm.transforms.spec import Spec
 from tests.project import houses
 
@@ -196,3 +199,72 @@ def test_a_wild_fold_does_not_hide_a_gain_that_every_fold_shows():
     assert verdict((0.4, 0.4, 0.4, 0.4, -5)).startswith("Normalizing helped in every fold")
     assert verdict((0.8, 0.4, 0.4, 0.4, -5)).startswith("No clear effect")
     assert verdict((0.4, 0.4, -5)).startswith("No clear effect")
+
+
+@pytest.mark.parametrize(
+    "spec", ["auto", "monotone", {"auto": {"candidates": ["minmax", "robust", "quantile"]}}]
+)
+@pytest.mark.parametrize("model", ["ridge", "knn"])
+def test_what_a_planner_decides_has_mean_0_and_sd_1(spec, model):
+    frame = houses()
+    frame.loc[::9, "income"] = np.nan
+    out = TableNormalizer(spec, model=model).fit_transform(frame[FEATURES], frame.price)
+    assert_allclose([out.mean(), out.std(ddof=0)], [[0] * 3, [1] * 3], atol=1e-9)
+
+
+def test_tails_bend_at_twice_the_fitted_extreme_and_invert():
+    normalizer = TableNormalizer({"auto": {"candidates": ["zscore"]}}).fit([[9.0], [11.0]])
+    new = np.array([[11.5], [12], [13], [1e9 + 12], [5]])
+    out = normalizer.transform(new)
+    assert_allclose(out[:, 0], [1.5, 2, 2 + np.log(2), 2 + np.log(1e9 + 1), -2 - np.log(4)])
+    assert_allclose(normalizer.inverse_transform(out), new)
+    assert TableNormalizer("zscore").fit([[9.0], [11.0]]).transform([[1010.0]]) == 1000
+
+
+def test_gains_too_small_for_any_one_column_are_found_for_the_whole_table():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 150))
+    y = x.sum(axis=1) + rng.normal(0, 5, 1500)
+    single = scores(np.exp(2 * x), y, "log").after
+    assert scores(np.exp(2 * x), y).after > single - 0.005 > 0.7
+
+
+def test_repeated_rows_stay_in_one_fold_and_fake_no_gain():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40, 8))
+    y = x[:, 0] + rng.normal(size=40)
+    x, y = np.tile(x, (10, 1)), np.tile(y, 10)
+    for train, test in sample_of(x, y).folds(5).splits():
+        assert not set(y[train]) & set(y[test])
+    for spec in ("auto", "monotone"):
+        assert "helped" not in scores(x, y, spec).verdict()
+
+
+def test_the_cells_of_a_coarse_grid_are_not_taken_for_repeats():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 2, (1000, 2))
+    for _, test in sample_of(x, rng.integers(0, 3, 1000)).folds(5).splits():
+        assert len(np.unique(x[test], axis=0)) == 4
+
+
+def test_a_column_that_the_model_also_sees_changes_the_choice():
+    rng = np.random.default_rng(0)
+    shop = rng.choice(["small", "large"], 2000)
+    size = rng.normal(size=2000) + np.where(shop == "large", 3, 0)
+    frame = pd.DataFrame({"size": size, "shop": shop, "opened": pd.Timestamp("2020-01-01")})
+    y = size - np.where(shop == "large", 3, 0) + rng.normal(0, 0.3, 2000)
+    assert methods(TableNormalizer().fit(frame, y)) != {"size": "zscore"}
+    assert methods(TableNormalizer(evaluate_with="*").fit(frame, y)) == {"size": "zscore"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_reason_quotes_a_loss_and_every_better_score_is_explained(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(rng.normal(size=(400, 1)), 0.5, (400, 12))
+    y = np.log(x).sum(axis=1) + rng.normal(0, 2, 400)
+    for made in TableNormalizer().fit(x, y).fit_.choices.values():
+        assert not re.search(r"-\d[\d.]* points", made["reason"])
+        rows = standings(made)
+        (chosen,) = [row for row in rows if row["is_chosen"]]
+        higher = [row for row in rows if row["score"] > chosen["score"]]
+        assert higher == [row for row in rows if row["remark"].startswith("higher, but")]

@@ -30,6 +30,12 @@ PIPELINES = {
         "columns": {"area": "quantile", "income": "yeojohnson"},
     },
     "chosen": {"output": "chosen", "normalize": "auto", "target": "price"},
+    "flagged": {
+        "source": {"query": "SELECT * REPLACE ((price > 620)::INT AS price) FROM houses"},
+        "output": "flagged",
+        "normalize": {"auto": {"candidates": ["minmax", "quantile"]}},
+        "target": "price",
+    },
     "grouped": {"output": {"file": "grouped.parquet"}, "normalize": "robust", "by": "region"},
 }
 CONFIGS = [f"{name}.yaml" for name in PIPELINES]
@@ -172,6 +178,15 @@ def test_new_rows_keep_a_frozen_fit_and_autos_methods(folder):
     assert today["frozen"]["model_uri"] == released["frozen"]["model_uri"]
     assert methods(today["chosen"]) == methods(released["chosen"])
     assert len(set(methods(released["chosen"]).values())) > 1, "auto had nothing to choose"
+
+
+def test_auto_keeps_its_scale_and_task_until_told_to_rechoose_and_says_so_once(folder):
+    first, second = (folder.run("flagged.yaml", "--force")["flagged"] for _ in range(2))
+    assert ["would give each mean 0" in str(each["notes"]) for each in (first, second)] == [1, 0]
+    assert first["r2"]["task"] == second["r2"]["task"] == "regression"
+    folder.assert_as_released("flagged", folder.output("flagged"), tolerance=1e-12)
+    assert folder.run("flagged.yaml", "--rechoose")["flagged"]["r2"]["task"] == "classification"
+    assert folder.output("flagged").age.std(ddof=0) == pytest.approx(1)
 
 
 def test_exported_and_saved_fits_give_the_same_values(folder):

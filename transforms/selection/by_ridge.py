@@ -43,14 +43,18 @@ class RidgeSearch:
         chosen, table = self._search(objective, default)
         if for_all is None:
             return only | chosen
-        losses = judge.losses(table)
-        changes = sum(table.picks[p] != pick for p, pick in default.table.picks.items())
-        # Each change was picked for its score on these same rows, which flatters the result.
-        if 100 * (for_all.losses - losses).mean() > changes * choice.luck(losses, objective):
+        luck = choice.luck(default.losses, objective) / 100
+
+        def fair_loss(start: Start, result: Table) -> float:
+            """Each change was picked for its score on these same rows, which flatters it."""
+            changes = sum(result.picks[p] != pick for p, pick in start.table.picks.items())
+            return float(judge.losses(result).mean()) + changes * luck
+
+        to_beat = fair_loss(default, table)
+        if for_all.losses.mean() > to_beat:
             return only | chosen
         other, other_table = self._search(objective, for_all)
-        gain = 100 * (losses - judge.losses(other_table)).mean()
-        return only | (other if gain > choice.LEAST_GAIN else chosen)
+        return only | (other if fair_loss(for_all, other_table) + luck < to_beat else chosen)
 
     def _search(self, objective: Objective, start: Start) -> tuple[dict[int, Choice], Table]:
         inputs = self.candidates.inputs(start.table)

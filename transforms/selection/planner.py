@@ -24,8 +24,9 @@ _UNIFORM = {"quantile": {"distribution": "uniform"}}
 _EXPON = {"quantile": {"distribution": "expon"}}
 
 # Tails are flattened rather than cut, so that whatever `auto` picks can be inverted. The
-# one-sided ones are for effects that level off, or that begin only past a threshold.
-_ONE_SIDED = [(0, 0.9, 0.05), (0, 0.75, 0.05), (0, 0.5, 0.2), (0.25, 1, 0.05), (0.5, 1, 0.2)]
+# one-sided ones are for effects that level off, or that begin only past a threshold. The
+# gentler two also flatten the last 1% of the other side, where they would leave a wild value alone.
+_ONE_SIDED = [(0.01, 0.9, 0.05), (0.01, 0.75, 0.05), (0, 0.5, 0.2), (0.25, 1, 0.05), (0.5, 1, 0.2)]
 _FLATTENED = [
     [{"winsorize": {"lower": lower, "upper": upper, "slope": slope}}, "zscore"]
     for lower, upper, slope in [(0.02, 0.98, 0.05), (0.1, 0.9, 0.05), *_ONE_SIDED]
