@@ -243,7 +243,7 @@ def test_keys_fold_columns_and_the_target_pass_through(project):
     ("update", "target", "message", "scored"),
     [
         ("1", "price", "is constant", False),
-        ("price", "'house ' || id", "too many to score", False),
+        ("id < 3", "price", "needs two with 5 rows each", False),
         ("if(id < 60, price, NULL)", "price", "missing in 90%", True),
     ],
 )
