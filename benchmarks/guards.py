@@ -76,12 +76,7 @@ class Stream:
 
 def failures(gates):
     """Return the gates that fail. GX gives the same verdicts, at 2 ms each."""
-
-    def holds(fact):
-        above = fact.low is None or fact.value >= fact.low
-        return above and (fact.high is None or fact.value <= fact.high)
-
-    return [gate for gate in gates if not all(map(holds, gate.facts))]
+    return [gate for gate in gates if not gate.holds]
 
 
 def blocks(gates):

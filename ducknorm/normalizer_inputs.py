@@ -91,6 +91,7 @@ def target_of(y: Any, frame: Frame) -> Target | None:
     """Return y as numbers or as codes of its labels, or None if it is not one column of either."""
     try:
         column = _one_column(y)
+        column = column.cast(pa.string()) if pa.types.is_binary(column.type) else column
         kind = kind_of(column.type)
         if pa.types.is_dictionary(column.type) or (
             kind == "text" and not holds_numbers(column, share=1)

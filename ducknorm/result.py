@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ducknorm.errors import counted
+
 Status = Literal["published", "rejected", "trial", "unchanged", "checked"]
 """`checked` is only ever stored: the run had passed its checks, and had not yet published."""
 ResultJson = dict[str, Any]
@@ -41,6 +43,8 @@ class Result:
     warnings: list[str]
     notes: list[str]
     r2: dict[str, Any] | None
+    batch: dict[str, Any] | None = None
+    """The range and the counts of rows, if only a batch was processed."""
     model_uri: str | None = None
     report: str | None = None
     examples: list[str] = field(default_factory=list)
@@ -61,6 +65,12 @@ def failed_checks(summary: ResultJson) -> list[Check]:
 
 def headline(summary: ResultJson) -> str:
     rows, output = f"{summary['rows']:,} rows", summary["output"]
+    if summary["status"] == "published" and (batch := summary.get("batch")):
+        removed = f" and removed {batch['rows_removed']:,}" if batch["rows_removed"] else ""
+        added = (
+            f"{counted(batch['rows_added'], 'row')}{removed} ({batch['column']} {batch['range']})"
+        )
+        return f"Published a batch: added {added}. {output} now has {rows}."
     return {
         "published": f"Published {rows} to {output}.",
         "rejected": f"Rejected: a check failed, so {output} was left as it was.",

@@ -37,7 +37,7 @@ def fact_gates(evidence: Evidence) -> Iterator[FactGate]:
             yield from _moment_gates(evidence, i, column)
     if not evidence.inverse and evidence.other_sample is not None:
         yield from _unseen_row_gates(evidence, evidence.other_sample)
-    if scores := evidence.scores:
+    if (scores := evidence.scores) and evidence.learned_rows:
         gain = Fact("the gain in R²", scores.gain, 0 if scores.is_clear else -scores.noise)
         advice = "Try normalize: auto, which changes a column only if that helps."
         yield FactGate(None, "r2_fell", [gain], "warning", "" if evidence.fit.choices else advice)

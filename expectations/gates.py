@@ -16,6 +16,13 @@ class Fact:
     low: float | None = None
     high: float | None = None
 
+    @property
+    def holds(self) -> bool:
+        if self.value is None:
+            return False
+        above = self.low is None or self.value >= self.low
+        return above and (self.high is None or self.value <= self.high)
+
     def __str__(self) -> str:
         if self.low == self.high:
             return f"{self.label} is {self._shown(self.value)}, expected {self._shown(self.low)}"
@@ -43,6 +50,11 @@ class FactGate:
     """The check's detail in prose, in place of the facts and their bounds."""
     examples: str = ""
     """Values from the table, to show on the terminal if the check fails."""
+
+    @property
+    def holds(self) -> bool:
+        """What GX will find, for choosing which of many alike gates to put to it."""
+        return all(fact.holds for fact in self.facts)
 
 
 @dataclass(frozen=True)

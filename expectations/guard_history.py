@@ -116,13 +116,19 @@ class History:
         }
         return cls(columns, rows)
 
-    def extended(self, judged: Observed, whole: Observed, fit: TableFit | None) -> "History":
-        """Add the rows that were judged and published. `fit` is the one published before them."""
+    def extended(
+        self, judged: Observed, whole: Observed, fit: TableFit | None, rows: int | None = None
+    ) -> "History":
+        """Add the rows that were judged and published. `fit` is the one published before them.
+
+        `whole` seeds the columns that are new. `rows` counts the table, if that is larger.
+        """
+        rows = whole.rows if rows is None else rows
         unknown = [i for i, name in enumerate(whole.names) if self.of(name) is None]
         columns = {**self.columns, **_seeded_columns(whole.only(unknown))}
         if not judged.sampled:
-            return replace(self, columns=columns, rows=whole.rows)
-        is_batch = judged.rows < whole.rows
+            return replace(self, columns=columns, rows=rows)
+        is_batch = judged.rows < rows
         # Batches may follow a table that was judged whole, and they will resemble its last block.
         parts = [judged] if is_batch else [judged, _blocks(judged)[-1]]
         traits = [traits_of(part.values, part.offsets) for part in parts]
@@ -136,7 +142,7 @@ class History:
                 columns[name.lower()] = _with_distance(added, distance, is_batch)
         batch_rows = (*self.batch_rows, judged.rows)[-RECENT:] if is_batch else self.batch_rows
         repeats = _most(self.most_repeats, [_least_share(each) for each in _repeats(parts)])
-        return History(columns, whole.rows, batch_rows, repeats)
+        return History(columns, rows, batch_rows, repeats)
 
     def to_json(self) -> str:
         columns = {name: vars(column) for name, column in self.columns.items()}

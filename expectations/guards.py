@@ -47,7 +47,7 @@ def guard_gates(
         severity = severities["duplicates"] if is_sure else "warning"
         gates.append(_duplicates_gate(judged, history.most_repeats, severity))
     if "rows" in severities and is_batch:
-        gates += _small_batch_gates(judged.rows, history.batch_rows)
+        gates += small_batch_gates(judged.rows, history.batch_rows)
     return gates
 
 
@@ -58,6 +58,17 @@ def rows_gate(rows: int, earlier_rows: int, severity: str) -> FactGate:
     if rows < earlier_rows:
         wording += f", which is {1 - rows / earlier_rows:.0%} fewer"
     return _gate(None, "rows", fact, severity, wording)
+
+
+def expiry_gate(rows: int, before: str, cause: str, severity: str) -> FactGate:
+    """Return the gate on a rebuild that would drop rows which have expired from the source."""
+    wording = (
+        f"every row must be written again because {cause}, but the output keeps "
+        f"{counted(rows, 'row')} from before {before} that the source no longer has"
+    )
+    advice = "Undo that change, or restore those rows in the source. To drop them, add --accept."
+    fact = Fact("the count of rows that would be lost", rows, high=0)
+    return FactGate(None, "guard.rows", [fact], severity, advice, wording)
 
 
 def columns_gates(problems: Mapping[str, str], severity: str) -> list[FactGate]:
@@ -161,7 +172,7 @@ def _duplicates_gate(judged: Observed, most: float, severity: str) -> FactGate:
     return _gate(None, "duplicates", fact, severity, wording)
 
 
-def _small_batch_gates(rows: int, earlier: Sequence[int]) -> list[FactGate]:
+def small_batch_gates(rows: int, earlier: Sequence[int]) -> list[FactGate]:
     if len(earlier) < ENOUGH_BATCHES or rows >= (least := SMALL_BATCH * min(earlier)):
         return []
     wording = (

@@ -6,6 +6,7 @@ Values from the table go into a check's `examples`, and never into its detail or
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import duckdb
@@ -31,13 +32,29 @@ _RAISED = "Great Expectations raised an error, which the terminal shows"
 
 
 def judge_all_rows(
-    connection: Connection, relation: str, rows: int, configured: Configured, pipeline: str
+    connection: Connection,
+    relation: str,
+    configured: Configured,
+    pipeline: str,
+    batch: str | None = None,
 ) -> tuple[list[Check], dict[str, Any]]:
-    """Return the verdict of each check on `relation`, and the record of GX's suites and results."""
-    frames = TableFrames(connection, relation, column_types(connection, relation))
+    """Return the verdict of each check on `relation`, and the record of GX's suites and results.
+
+    If only a `batch` of its rows is new, the checks that judge one row at a time see only those.
+    """
     with Validator(pipeline) as validator:
-        table = _CheckedTable(frames, rows, configured.normalized, validator)
-        outcomes = [*table.between(configured.between), *map(table.judge, configured.expectations)]
+        table, new = (
+            _CheckedTable(
+                TableFrames(connection, each, column_types(connection, each)),
+                configured.normalized,
+                validator,
+            )
+            for each in (relation, batch or relation)
+        )
+        outcomes: list[FactGate | Check] = [*new.between(configured.between)]
+        for check in configured.expectations:
+            is_row_wise = check.name in kinds.ROW_WISE and check.condition.row_wise
+            outcomes.append((new if is_row_wise else table).judge(check))
         gates = [each for each in outcomes if isinstance(each, FactGate)]
         judged = iter(validator.judge_facts("configured checks", gates))
         checks = [next(judged) if isinstance(each, FactGate) else each for each in outcomes]
@@ -74,9 +91,12 @@ def _bounds(check: Between, low: float | None, high: float | None) -> list[Fact]
 @dataclass(frozen=True)
 class _CheckedTable:
     frames: TableFrames
-    rows: int
     normalized: Collection[str]
     validator: Validator
+
+    @cached_property
+    def rows(self) -> int:
+        return int(self.frames.aggregate(["count(*)"])[0])
 
     def between(self, checks: list[tuple[str, Between]]) -> Iterator[FactGate]:
         """Measure the ends of every bounded column, in one scan."""

@@ -17,6 +17,7 @@ from ducknorm.steps.check_source import check_source
 from ducknorm.steps.choose_basis import Reuse, choose_basis
 from ducknorm.steps.close_record import close_record
 from ducknorm.steps.evaluate import evaluate
+from ducknorm.steps.find_batch import find_batch
 from ducknorm.steps.find_published import find_published
 from ducknorm.steps.fit_or_reuse import fit_or_reuse
 from ducknorm.steps.guard_columns import guard_columns
@@ -27,7 +28,7 @@ from ducknorm.steps.is_unchanged import is_unchanged
 from ducknorm.steps.log_run import log_run
 from ducknorm.steps.log_unchanged import log_unchanged
 from ducknorm.steps.make_result import make_result
-from ducknorm.steps.open_source import open_source, typed_for_fit
+from ducknorm.steps.open_source import open_source, typed_for_fit, with_rows
 from ducknorm.steps.open_workspace import open_workspace
 from ducknorm.steps.profile_rows import profile_rows
 from ducknorm.steps.publish import publish
@@ -48,30 +49,37 @@ def normalize(request: Request) -> ResultJson:
     """
     task = TaskRunner(request.config)
     with open_workspace(request) as workspace:
-        source = task(open_source, workspace.warehouse, request.config, workspace.dask_client)
+        warehouse, dask_client = workspace.warehouse, workspace.dask_client
+        source = task(open_source, warehouse, request.config, dask_client, lazily=workspace.grew)
         published = find_published(workspace)
         basis = choose_basis(workspace, source, published)
-        source = typed_for_fit(workspace.warehouse, source, basis.frozen_fit)
-        recording = partial(start_record, workspace, source, flow_run_id=str(flow_run.id))
+        source = typed_for_fit(warehouse, source, basis.frozen_fit)
+        recording = partial(start_record, workspace, flow_run_id=str(flow_run.id))
         guarded = Guarded(notes=published.notes) + guard_columns(request, source, published, basis)
         if not guarded.passed:
-            with recording(None) as record:
+            with recording(source, None) as record:
                 return task(reject, workspace, record, source, guarded)
 
-        columns = resolve_columns(
-            source, basis.frozen_fit, request.inverse, request.inverse_target, basis.task
-        )
-        checks = resolve_checks(request, source, columns)
-        profile = task(profile_rows, source, columns, published.rows)
-        if is_unchanged(workspace, profile, published):
-            with recording(profile.digest) as record:
+        batch = task(find_batch, workspace, source, published, basis) if workspace.grew else None
+        if alone := batch.alone if batch else None:
+            profile, source = alone.profile, alone.profile.source
+            checks = resolve_checks(request, source, profile.columns)
+        else:
+            source = with_rows(warehouse, source, dask_client)
+            columns = resolve_columns(
+                source, basis.frozen_fit, request.inverse, request.inverse_target, basis.task
+            )
+            checks = resolve_checks(request, source, columns)
+            profile = task(profile_rows, source, columns, published.rows)
+        if is_unchanged(workspace, profile, published, batch):
+            with recording(source, profile.digest) as record:
                 return task(log_unchanged, record, profile, published, basis)
         refuse_codes(profile, published)
-        guarded += task(guard_source, request, profile, published, basis)
-        guarded += check_source(request, profile)
+        guarded += task(guard_source, request, profile, published, basis, batch)
+        guarded += check_source(request, profile, alone)
         if not guarded.passed:
-            with recording(profile.digest) as record:
-                return task(reject, workspace, record, source, guarded)
+            with recording(source, profile.digest) as record:
+                return task(reject, workspace, record, source, guarded, alone)
 
         if basis.reuse is Reuse.FIT_UNLESS_DRIFTED:
             basis = check_drift(basis, profile, guarded)
@@ -80,16 +88,21 @@ def normalize(request: Request) -> ResultJson:
                 profile = task(profile_rows, source, columns, published.rows)
         fitted = task(fit_or_reuse, profile, basis)
         evaluation = task(evaluate, profile, fitted)
-        guarded += guard_score(request, evaluation, published)
+        guarded += guard_score(request, evaluation, published, is_batch=bool(alone))
 
-        with recording(profile.digest) as record:
-            staged = task(transform, workspace, profile, fitted.fit, record.id)
+        with recording(source, profile.digest) as record:
+            staged = task(transform, workspace, profile, fitted.fit, basis, batch, record.id)
             verdict = task(
                 validate, profile, staged, fitted.fit, evaluation.scores, checks, guarded
             )
             warnings = [*profile.warnings, *fitted.warnings, *staged.warnings]
-            notes = [*basis.notes, *evaluation.notes, *guarded.remarks]
-            result = make_result(workspace, source, record.id, verdict, warnings, notes)
+            notes = [
+                *basis.notes,
+                *(batch.notes if batch else ()),
+                *evaluation.notes,
+                *guarded.remarks,
+            ]
+            result = make_result(workspace, source, record.id, verdict, warnings, notes, alone)
             result = task(log_run, workspace, record, profile, basis, guarded, verdict, result)
             if verdict.passed and not request.trial:
                 result = task(publish, workspace, staged, result)

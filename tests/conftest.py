@@ -17,7 +17,14 @@ from tests.project import Project
 from tests.proxy import Proxy
 
 ROOT = Path(__file__).parents[1]
-SLOWEST = ("test_team_servers", "test_commands", "test_faults", "test_dask", "test_serve")
+SLOWEST = (
+    "test_team_servers",
+    "test_commands",
+    "test_faults",
+    "test_dask",
+    "test_serve",
+    "test_incremental",
+)
 """Files that start first, so that no worker is left with a long one at the end."""
 
 for name in list(os.environ):

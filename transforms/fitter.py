@@ -26,6 +26,8 @@ from ducknorm.transforms.tally import invalid_message
 # Sketch points shared by a table's columns: more make quantiles finer, and cost memory.
 _SKETCH_POINTS = 1 << 21
 _FEWEST_POINTS = 3072  # of one column: a very wide table exceeds the budget to stay accurate
+_SWAMPING = 0.9  # of the variance: a lower share would warn of ordinary long tails
+_FEWEST_SWAMPED = 30  # among fewer values, one that stands out is no surprise
 
 
 @dataclass(frozen=True)
@@ -190,6 +192,23 @@ def small_groups(fit: TableFit) -> list[str]:
     return [fit.grouping.label(code) for code in sorted(codes)] if fit.grouping else []
 
 
+def _swamped(fit: TableFit) -> list[str]:
+    """Return the columns on one scale in which a single value gives nearly all of the variance."""
+    found = []
+    for column in fit.choices:
+        block, series = fit.places[column]
+        furthest, count = (
+            np.abs(block.overall.limits(inverse=True)[series, :2]).max(),
+            block.overall.count[series],
+        )
+        if (
+            block.spec.promise.ddof is not None
+            and furthest**2 > _SWAMPING * count > _FEWEST_SWAMPED
+        ):
+            found.append(column)
+    return found
+
+
 def fit_warnings(fit: TableFit, name_groups: bool = False) -> list[str]:
     """Return warnings about empty or constant columns, and about constant or small groups.
 
@@ -218,6 +237,11 @@ def fit_warnings(fit: TableFit, name_groups: bool = False) -> list[str]:
         warnings.append(
             f"{listed(clipped)}: winsorize cut off every value but the commonest, so the output is "
             "constant. Widen its quantiles, or give it a slope."
+        )
+    if swamped := _swamped(fit):
+        warnings.append(
+            f"{listed(swamped)}: one wild value holds most of the spread, which squeezes the "
+            "others. Mend it, list it under missing_values, or choose a method such as quantile."
         )
     if flat:
         cause = "constant within a group"

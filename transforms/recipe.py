@@ -67,6 +67,8 @@ class FitOptions:
     group_by: str | None = None
     task: Task | None = None
     context: Sequence[str] = ()
+    grows_by: str | None = None
+    """The column of `incremental`, which always passes through."""
 
     @property
     def uses_target(self) -> bool:
@@ -187,10 +189,14 @@ def make_recipe(
         scheme, fold_key = "ordered", names.one(options.order_by, "evaluate", "order_by")
     elif options.group_by:
         scheme, fold_key = "grouped", names.one(options.group_by, "evaluate", "group_by")
-    specs = _default_methods(options, names, kinds, {*keys, *by, fold_key, target})
+    grows_by = options.grows_by and names.one(options.grows_by, "incremental", "column")
+    specs = _default_methods(options, names, kinds, {*keys, *by, fold_key, target, grows_by})
     if options.columns:
         specs |= _named_methods(options, names, kinds, specs, target)
         specs = {name: specs[name] for name in kinds if name in specs}
+    if grows_by in specs and specs[grows_by].label != "none":
+        problem = f"{grows_by!r} tells which rows are new, so it passes through. Remove it here."
+        names.complain(["columns"], problem)
     read = [*specs] if target is None else [*specs, target]
     codes = resolve_codes(options.missing_values, names, read)
     context = _context(options, names, kinds, read)

@@ -37,7 +37,7 @@ def apply_request(
         raise InputError(problem)
     require_files(config)
     # Nothing is learned, and the new rows may lack the condition's columns.
-    settings = config.settings.model_copy(update={"fit_where": None})
+    settings = config.settings.model_copy(update={"fit_where": None, "incremental": None})
     config = replace(config, settings=settings)
     return Request(
         config,

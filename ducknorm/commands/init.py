@@ -25,6 +25,7 @@ from ducknorm.warehouse import catalog
 from ducknorm.warehouse.connection import Warehouse
 from ducknorm.warehouse.files import is_data_file, is_glob
 from ducknorm.warehouse.outputs import Stamp
+from ducknorm.warehouse.ranges import GROWING_TYPES
 
 _DATABASE_ENDS = (".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3")
 _FLAGS = "With init, write an option as --option key=value, and a column to keep as --keep name."
@@ -45,13 +46,17 @@ normalize: auto
 {split}{suspects}
 # always: each run learns again, so yesterday's rows change their values. Choose never once a model
 # is trained on the output: the first fit then stays until `ducknorm run --refit`. Or on_drift.
-refit: always
-
+{refit}
+{incremental}
 # columns:
 #   {example}: {{minmax: {{range: [-1, 1]}}}}
 # checks:
 #   - between: {{columns: {example}, min: -6, max: 6}}
 # schedule: {{cron: "0 6 * * *", timezone: UTC}}  # for `ducknorm serve`
+"""
+_INCREMENTAL = """
+# If the table grows by this column, process only the new rows. That freezes the fit.
+# incremental: {{column: {column}, lookback: 3d}}
 """
 
 
@@ -81,7 +86,7 @@ def init(
     if path.exists():
         raise InputError(f"{path} already exists. Remove it, or name another with --output.")
     try:
-        features, kept, split, suspects = _examine(where | {"target": target}, keep, folder)
+        features, kept, split, suspects, time = _examine(where | {"target": target}, keep, folder)
     except InputError as error:
         raise InputError(f"{error}\n{_FLAGS}" if "output" in where else str(error)) from None
     lines = "".join(f"\n  - {_flow(column)}  # {why}" for column, why in kept.items())
@@ -97,6 +102,8 @@ def init(
         if split
         else "",
         suspects="".join(f"\n# Settle this before the first run: {line}\n" for line in suspects),
+        refit="# refit: always" if time else "refit: always",
+        incremental=_INCREMENTAL.format(column=_flow(time)) if time else "",
         example=_flow(features[0]),
     )
     folder.mkdir(parents=True, exist_ok=True)
@@ -107,10 +114,11 @@ def init(
 
 def _examine(
     settings: dict[str, Any], keep: Sequence[str], folder: Path
-) -> tuple[list[str], dict[str, str], str | None, list[str]]:
+) -> tuple[list[str], dict[str, str], str | None, list[str], str | None]:
     """Open the source as `plan` does.
 
-    Returns the measures, why to keep the others, `fit_where`, and what looks like a code.
+    Returns the measures, why to keep the others, `fit_where`, what looks like a code, and a
+    column of time.
     """
     config = _config(settings | {"keep": list(keep)}, folder)
     with read_only(config) as warehouse:
@@ -128,6 +136,7 @@ def _examine(
         kept,
         split,
         code_problems(profile),
+        next((column for column, kind in snapshot.types.items() if kind in GROWING_TYPES), None),
     )
 
 

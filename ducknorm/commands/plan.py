@@ -3,7 +3,7 @@
 from typing import Any
 
 from ducknorm.config.config import Config
-from ducknorm.steps.open_source import given_fit
+from ducknorm.steps.open_source import given_fit, growing_column
 from ducknorm.steps.profile_rows import Profile, SampledSource, profile_read_only
 from ducknorm.steps.refuse_codes import code_problems
 from ducknorm.steps.resolve_checks import normalized_sources, refuse_mistakes
@@ -16,6 +16,7 @@ from ducknorm.transforms.recipe import NUMERIC, is_identifier
 def plan(config: Config) -> dict[str, Any]:
     profile = profile_read_only(config)
     snapshot = profile.source.snapshot
+    grows_by = growing_column(profile.source)
     is_given = bool(config.settings.fit)
     _refuse_bad_checks(profile)
     fit = given_fit(config) if is_given else fit_table(profile.recipe, SampledSource(profile)).fit
@@ -27,6 +28,7 @@ def plan(config: Config) -> dict[str, Any]:
             reason = f"from {config.settings.fit}" if is_given else reason
         else:
             method, reason = None, "not in the fit" if is_given else _why_kept(profile, column)
+            reason = "tells which rows are new" if column == grows_by else reason
         kind = snapshot.types.get(column, "DOUBLE")
         columns[column] = {"type": kind, "method": method, "reason": reason}
     # A sample makes sparse columns look constant.

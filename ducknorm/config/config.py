@@ -98,6 +98,12 @@ class Config:
     def problem(self, message: str, *path: str | int) -> str:
         return f"{self.origin.locate(*path)}: {message}"
 
+    def written_as(self, key: str) -> Any:
+        """Return a setting for a digest, in which a `${VAR}` counts by name and not by value."""
+        if self.variables.occur_in(self.written.get(key)):
+            return self.written[key]
+        return stable_dump(self.settings, include={key}).get(key)
+
     def changed(self, **settings: Any) -> "Config":
         """The config to log for a variant of this one."""
         return replace(self, written=self.written | settings)

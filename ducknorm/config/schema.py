@@ -17,6 +17,7 @@ from pydantic import (
 from ducknorm.config.base import OneOrMany, Section, Word
 from ducknorm.config.checks import CheckEntry
 from ducknorm.config.guard import Guard, Level, one_level_for_all
+from ducknorm.config.incremental import Incremental
 from ducknorm.config.schedule import Schedule
 from ducknorm.config.yaml_text import Path
 from ducknorm.transforms.evaluation.classes import Task
@@ -30,10 +31,10 @@ UNFIT_FOR_A_NAME = re.compile(r"[^\w .+()-]|^[. ]")
 Method = Annotated[Spec, PlainValidator(Spec.parse), PlainSerializer(Spec.written)]
 
 
-def _or_table_name(section: type[Section]) -> BeforeValidator:
-    """Let a bare name stand for `{table: name}`."""
+def _or_bare(key: str, section: type[Section]) -> BeforeValidator:
+    """Let a bare name stand for `{key: name}`."""
     return BeforeValidator(
-        lambda value: value if isinstance(value, dict) else {"table": value},
+        lambda value: value if isinstance(value, dict) else {key: value},
         json_schema_input_type=str | section,
     )
 
@@ -103,13 +104,13 @@ class Settings(Section):
 
     database: str | None = None
     """A DuckDB file. Paths are relative to the YAML file."""
-    source: Annotated[SourceSettings, _or_table_name(SourceSettings)]
+    source: Annotated[SourceSettings, _or_bare("table", SourceSettings)]
     """A table or view, {query: SELECT ...}, or {file: path}."""
     target: str | None = None
     """The column that R² is computed for. It is never changed."""
     name: Annotated[str, AfterValidator(_name)] | None = None
     """Of the experiment, model and deployment. The default is the YAML file's stem."""
-    output: Annotated[OutputSettings, _or_table_name(OutputSettings)] | None = None
+    output: Annotated[OutputSettings, _or_bare("table", OutputSettings)] | None = None
     """A table, or {file: out.parquet}. The default is <table>_normalized."""
     normalize: Method = Field("auto", validate_default=True)
     """The method for every numeric column that is not named under columns or keep."""
@@ -148,6 +149,8 @@ class Settings(Section):
     """An exported fit to use. Nothing is then learned, and no stored state is needed."""
     keep_previous: bool = True
     """Keep the output before this one, for `ducknorm rollback`."""
+    incremental: Annotated[Incremental, _or_bare("column", Incremental)] | None = None
+    """After the first run, process only the rows that are new by this column. Freezes the fit."""
     refit: Annotated[Literal["always", "on_drift", "never"], Word] = "always"
     """When a run learns again instead of using the published fit."""
     schedule: Schedule | None = None
@@ -158,6 +161,16 @@ class Settings(Section):
     """Seconds to wait for a locked database, or for another run of this pipeline."""
     data_docs: bool = False
     """Also log Great Expectations' Data Docs, whose pages load scripts from the internet."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _frozen_if_incremental(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        given = {str(key).lower() for key, value in data.items() if value is not None}
+        return (
+            data | {"refit": "never"} if "incremental" in given and "refit" not in given else data
+        )
 
     @property
     def policy(self) -> Policy:
@@ -184,6 +197,7 @@ class Settings(Section):
             group_by=self.evaluate.group_by,
             task=self.evaluate.task,
             context=self.evaluate.with_,
+            grows_by=self.incremental.column if self.incremental else None,
         )
 
     def conflicts(self) -> Iterator[tuple[Path, str]]:
@@ -205,6 +219,12 @@ class Settings(Section):
             yield ("dask",), message
         if self.fit and self.refit == "on_drift":
             yield ("refit",), "with `fit`, nothing is ever learned. Remove one of the two keys."
+        if self.incremental and self.refit != "never":
+            message = (
+                "with `incremental`, old rows keep their values, so the fit never changes by "
+                "itself. Remove this key, and use `ducknorm run --refit` when you want a new fit."
+            )
+            yield ("refit",), message
         for i, entry in enumerate(self.source_checks):
             if entry.r2:
                 yield ("source_checks", i), "r2 judges the normalized table. Move it under checks."

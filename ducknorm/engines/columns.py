@@ -25,8 +25,10 @@ class Columns:
     recipe: Recipe | None = None
     """What to learn, unless an existing fit is to be applied."""
     inverse: bool = False
-    context: dict[str, str] = field(default_factory=dict)
-    """SQL for the columns of `evaluate.with`, by their key among a batch's extras."""
+    scoring: Recipe | None = None
+    """The target, and the rest of what R² needs."""
+    sampled: dict[str, str] = field(default_factory=dict)
+    """SQL for what R² needs of a row besides, by its key among a batch's extras."""
 
     @property
     def positions(self) -> list[int]:

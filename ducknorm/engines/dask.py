@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from ducknorm import __version__
@@ -16,7 +17,7 @@ from ducknorm.engines.local import Engine, P, R
 from ducknorm.errors import DucknormError, InputError
 from ducknorm.runtime import environment
 from ducknorm.transforms.kernels.threads import thread_count
-from ducknorm.transforms.sql.quoting import name
+from ducknorm.transforms.sql.quoting import PREFIX, name
 from ducknorm.transforms.summaries.merging import M, merge_all
 from ducknorm.warehouse.batches import Part
 from ducknorm.warehouse.catalog import column_types
@@ -27,6 +28,7 @@ from ducknorm.warehouse.source_spec import SourceSpec
 
 _PART_VALUES = 25_000_000  # larger parts have less overhead, but cost more to retry
 _RETRIES = 3
+_ROW = f"{PREFIX}row"
 _WORKER_WAIT = 300  # a cluster that scales from zero may have to start a machine
 WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": 128 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
 """Lets a worker reuse one batch's memory for the next. Dask's default doubles the time to read."""
@@ -179,7 +181,7 @@ def _parts(
     start = 0
     options = {key.lower(): value for key, value in options.items() if key.lower() != "format"}
     for path in snapshot.parquet:
-        file, metadata = parquet_sql([path], options), pq.read_metadata(path)
+        file = parquet_sql([path], options)
         # Under its own name, a column called `file_row_number` would hide DuckDB's.
         own = {column.lower(): f"c{i}" for i, column in enumerate(column_types(connection, file))}
         file += f" AS file({', '.join(own.values())})"
@@ -187,15 +189,21 @@ def _parts(
             f"CAST({own.get(c.lower()) or snapshot.absent_sql(path, c)} AS {kind}) AS {name(c)}"
             for c, kind in snapshot.types.items()
         )
-        first = last = 0
-        for group in range(metadata.num_row_groups):
-            last += metadata.row_group(group).num_rows
-            if last - first >= size or (last == metadata.num_rows > first):
-                within = f"file_row_number >= {first} AND file_row_number < {last}"
-                relation = f"(SELECT {columns} FROM {file} WHERE {within})"
-                yield Part(relation, start + first, last - first)
-                first = last
-        start += last
+        numbered = f"(SELECT {columns}, file_row_number AS {_ROW} FROM {file})"
+        chosen = f"{numbered} WHERE {snapshot.where or 'true'}"
+        metadata = pq.read_metadata(path)
+        sizes = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
+        edges = counts = np.cumsum([0, *sizes])
+        if snapshot.where:
+            rows = connection.execute(f"SELECT {_ROW} FROM {chosen}").fetchnumpy()[_ROW]
+            counts = np.searchsorted(rows, edges)
+        first = 0
+        for last in range(1, len(edges)):
+            count = int(counts[last] - counts[first])
+            if count >= size or (last == len(sizes) and count):
+                within = f"{_ROW} >= {edges[first]} AND {_ROW} < {edges[last]}"
+                yield Part(f"(SELECT * EXCLUDE ({_ROW}) FROM {chosen} AND {within})", start, count)
+                first, start = last, start + count
 
 
 def _on_worker(work: Callable[[Connection], Any], width: int) -> Any:

@@ -13,8 +13,7 @@ from ducknorm.transforms.fitter import Summaries
 from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.kernels.segments import column_segments
-from ducknorm.transforms.sampling import FOLD_KEY, Reservoirs, Rows
-from ducknorm.transforms.sql.quoting import name
+from ducknorm.transforms.sampling import Reservoirs, Rows
 from ducknorm.transforms.summaries.merging import Merger, MergesFields, merge_all
 from ducknorm.transforms.summaries.reservoir import Reservoir, scrambled
 from ducknorm.transforms.summaries.summary import Needs, Summary
@@ -71,11 +70,9 @@ def survey(
     summarize: Summarize | None,
 ) -> Survey:
     """Count, digest, sample and summarize the rows."""
-    extras = {"hash": row_hash} | columns.context
+    extras = {"hash": row_hash} | columns.sampled
     if sizes := row_bytes_sql(columns.shape.types):
         extras["bytes"] = sizes
-    if columns.recipe and columns.recipe.fold_key:
-        extras[FOLD_KEY] = name(columns.recipe.fold_key)
 
     def measure(rows: Rows) -> Survey:
         hashes = rows.extras["hash"].to_numpy()

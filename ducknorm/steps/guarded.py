@@ -22,6 +22,8 @@ class Guarded:
     """Whether a guard would have blocked but for `--accept`."""
     memory: dict[str, Any] | None = None
     """What the guards are to know from now on, if this run publishes."""
+    statistics: list[dict[str, Any]] = field(default_factory=list)
+    """Of a batch's new rows, by column."""
 
     @property
     def passed(self) -> bool:
@@ -40,6 +42,7 @@ class Guarded:
             drift=self.drift + other.drift,
             accepted=self.accepted or other.accepted,
             memory=other.memory or self.memory,
+            statistics=self.statistics + other.statistics,
         )
 
 

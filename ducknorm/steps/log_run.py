@@ -48,13 +48,13 @@ def log_run(
     result = result | {"model_uri": model_uri or recorder.model(fit_json)}
     files = {FIT_FILE: fit_json} | contents.result_file(result)
     if fit.choices:
-        files["pinned.yaml"] = contents.pinned_yaml(config, fit)
+        files["pinned.yaml"] = contents.pinned_yaml(config, fit, scores)
     if result["status"] == "checked" and workspace.request.command == "run":
         tags[logged_run.OUTPUT_DIGEST] = workspace.output.fingerprint(staged=True)
         files[logged_run.GUARDS_FILE] = json.dumps(guarded.memory)
         claim_name(workspace.store, config)
     recorder.log(tags={key: value for key, value in tags.items() if value})
-    contents.log_findings(recorder, result, scores, verdict.records)
+    contents.log_findings(recorder, result, scores, verdict.records, guarded.statistics)
     recorder.files(files)
     return result
 

@@ -6,6 +6,7 @@ from ducknorm.steps.choose_basis import Basis
 from ducknorm.steps.find_published import Published
 from ducknorm.steps.is_unchanged import was_rolled_back
 from ducknorm.steps.profile_rows import Profile
+from ducknorm.tracking.contents import BATCH_METRICS
 from ducknorm.tracking.logged_run import PINNED
 from ducknorm.tracking.ownership import claim_name
 from ducknorm.tracking.recorder import Recorder
@@ -27,11 +28,13 @@ def log_unchanged(
     result: ResultJson = last.result | {
         "status": "unchanged",
         "run_id": recorder.id,
+        "batch": None,
         "model_uri": last.model_uri,
         "tracking_uri": recorder.store.uri,
         "notes": [*held, *published.notes, *(basis.notes if basis.pinned else ())],
     }
-    metrics = {key: value for key, value in last.run.data.metrics.items() if "/" not in key}
+    logged = last.run.data.metrics
+    metrics = {key: logged[key] for key in logged if "/" not in key and key not in BATCH_METRICS}
     pin = {PINNED: last.pinned_under} if basis.pinned else {}
     recorder.log(metrics=metrics, tags={MODEL_RUN: last.model_run} | pin)
     claim_name(recorder.store, recorder.config)

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from ducknorm.errors import listed
 from ducknorm.result import Result, ResultJson, Status
+from ducknorm.steps.match_rows import Matched
 from ducknorm.steps.open_source import Source
 from ducknorm.steps.open_workspace import Workspace
 from ducknorm.steps.validate import Verdict
@@ -17,6 +18,7 @@ def make_result(
     verdict: Verdict,
     warnings: list[str],
     notes: list[str],
+    batch: Matched | None = None,
 ) -> ResultJson:
     """Return the result, with secrets hidden. A run that may publish has the status `checked`."""
     status: Status = "trial" if workspace.request.trial else "checked"
@@ -26,7 +28,8 @@ def make_result(
     result = Result(
         status=status if verdict.passed else "rejected",
         name=workspace.config.name,
-        rows=source.snapshot.rows,
+        rows=batch.rows_after if batch else source.snapshot.rows,
+        batch=batch.to_json() if batch else None,
         source=source.snapshot.label,
         output=workspace.output.label,
         run_id=run_id,

@@ -4,20 +4,23 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from ducknorm.config.config import Config
 from ducknorm.engines.dask import DaskEngine
 from ducknorm.engines.local import Engine
-from ducknorm.errors import InputError
+from ducknorm.errors import InputError, raise_all
 from ducknorm.runtime.progress import say
 from ducknorm.transforms import serialize
 from ducknorm.transforms.names import Names
+from ducknorm.transforms.recipe import NUMERIC
 from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse import files
 from ducknorm.warehouse.connection import Warehouse
-from ducknorm.warehouse.source import Snapshot, take_snapshot, with_fit_where
+from ducknorm.warehouse.ranges import GROWING_TYPES
+from ducknorm.warehouse.source import Snapshot, glance, settled, with_fit_where
 from ducknorm.warehouse.source_spec import SourceSpec
 
 
@@ -29,17 +32,33 @@ class Source:
 
 
 def open_source(
-    warehouse: Warehouse, config: Config, dask_client: Any = None, fitted: Sequence[str] = ()
+    warehouse: Warehouse,
+    config: Config,
+    dask_client: Any = None,
+    fitted: Sequence[str] = (),
+    lazily: bool = False,
 ) -> Source:
     """Take a snapshot of the source, which every pass then reads in the same order.
 
-    The `fitted` columns of a text file are read as numbers, whatever they look like today.
+    The `fitted` columns of a text file are read as numbers, whatever they look like today. A source
+    that is opened `lazily` has only columns, until `with_rows` is called.
     """
     say("opening the source")
     spec = source_spec(config)
-    spec = replace(spec, measured=(*spec.measured, *fitted))
-    snapshot = take_snapshot(warehouse, spec)
-    if config.settings.fit_where and not config.settings.fit:
+    snapshot = glance(warehouse, replace(spec, measured=(*spec.measured, *fitted)))
+    source = Source(config, snapshot, Engine(warehouse.connection, snapshot))
+    return source if lazily else with_rows(warehouse, source, dask_client)
+
+
+def with_rows(
+    warehouse: Warehouse, source: Source, dask_client: Any, where: str | None = None
+) -> Source:
+    """Give a source all of its rows, or only those of a batch."""
+    config, spec = source.config, source_spec(source.config)
+    if source.snapshot.rows:
+        return source
+    snapshot = settled(warehouse, spec, source.snapshot, where)
+    if config.settings.fit_where and not config.settings.fit and not where:
         snapshot = with_fit_where(warehouse, spec, snapshot, config.settings.fit_where)
     warehouse.bound_memory(len(snapshot.types))
     if dask_client:
@@ -56,7 +75,32 @@ def typed_for_fit(warehouse: Warehouse, source: Source, fit: TableFit | None) ->
         return source
     texts = Names(column for column, kind in snapshot.kinds.items() if kind == "text")
     fitted = [column for column in fit.columns if texts.find(column)]
-    return open_source(warehouse, source.config, fitted=fitted) if fitted else source
+    lazily = not snapshot.rows
+    return open_source(warehouse, source.config, None, fitted, lazily) if fitted else source
+
+
+def growing_column(source: Source) -> str | None:
+    """Return the column of `incremental`, once it is known to suit its lookback."""
+    config, snapshot = source.config, source.snapshot
+    if not (incremental := config.settings.incremental):
+        return None
+    names = Names(snapshot.types, config.origin.locate)
+    column = names.one(incremental.column, "incremental", "column") or ""
+    raise_all(names.problems)
+    is_time, is_number = snapshot.types[column] in GROWING_TYPES, snapshot.kinds[column] in NUMERIC
+    holds = f"{column!r} holds {snapshot.types[column]}"
+    if not (is_time or is_number or (snapshot.partitions and column in snapshot.keys)):
+        message = (
+            f"{holds}, but it must be a date, timestamp, number or partition key. Cast it in a "
+            "source query, or name another."
+        )
+        raise InputError(config.problem(message, "incremental", "column"))
+    is_duration = isinstance(incremental.lookback, timedelta)
+    if incremental.lookback and not (is_time if is_duration else is_number):
+        remedy = "Write a length of time, such as 3d." if is_time else "Write a plain number."
+        remedy = remedy if is_time or is_number else "Remove it: text has no distances."
+        raise InputError(config.problem(f"{holds}. {remedy}", "incremental", "lookback"))
+    return column
 
 
 def source_spec(config: Config) -> SourceSpec:

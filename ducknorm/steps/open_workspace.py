@@ -35,6 +35,11 @@ class Workspace:
     def config(self) -> Config:
         return self.request.config
 
+    @property
+    def grew(self) -> bool:
+        """Whether the run is to change an output that was published under `incremental`."""
+        return bool(self.stamp and self.stamp.growing) and not self.request.trial
+
 
 @contextmanager
 def open_workspace(request: Request) -> Iterator[Workspace]:
@@ -57,14 +62,17 @@ def open_workspace(request: Request) -> Iterator[Workspace]:
 
 
 def open_output(warehouse: Warehouse, config: Config, trial: bool) -> Output:
+    grows = config.settings.incremental is not None
     if config.output.file:
-        return ParquetOutput(config.resolve(config.output.file), bool(config.settings.dask))
+        return ParquetOutput(
+            config.resolve(config.output.file), grows or bool(config.settings.dask)
+        )
     entry = catalog.find(warehouse.connection, config.output.table or "")
     source = config.settings.source.table
     if source and entry == catalog.find(warehouse.connection, source):
         message = f"{entry} is the source, which is never written. Name another output."
         raise InputError(config.problem(message, "output"))
-    return TableOutput(warehouse, entry, config.name, trial)
+    return TableOutput(warehouse, entry, config.name, trial, grows)
 
 
 def _own_stamp(output: Output, request: Request) -> Stamp | None:

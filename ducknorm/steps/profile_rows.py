@@ -14,7 +14,7 @@ from ducknorm.steps.open_source import Source, open_source, read_only
 from ducknorm.steps.resolve_columns import resolve_columns
 from ducknorm.transforms.fit_table import Summarize, first_summaries
 from ducknorm.transforms.fitter import Summaries
-from ducknorm.transforms.kernels.jit import Floats
+from ducknorm.transforms.kernels.jit import Floats, Ints
 from ducknorm.transforms.recipe import Kind, Recipe
 from ducknorm.transforms.sampling import Samples
 from ducknorm.transforms.summaries.watch import Watcher
@@ -56,8 +56,9 @@ class Profile:
 
     @cached_property
     def samples(self) -> Samples:
-        grouping = self.columns.layout.grouping
-        return self.columns.sampler.finish(self.survey.drawn, self.recipe, grouping)
+        columns = self.columns
+        assert columns.scoring is not None
+        return columns.sampler.finish(self.survey.drawn, columns.scoring, columns.layout.grouping)
 
     @property
     def warnings(self) -> list[str]:
@@ -65,7 +66,11 @@ class Profile:
 
 
 def profile_rows(
-    source: Source, columns: Columns, earlier_rows: int, summarized: bool = True
+    source: Source,
+    columns: Columns,
+    earlier_rows: int,
+    summarized: bool = True,
+    places: Ints | None = None,
 ) -> Profile:
     """Count, digest, sample and summarize the rows. Values that no method takes are refused."""
     config, recipe = source.config, columns.recipe
@@ -75,7 +80,7 @@ def profile_rows(
         passes.survey,
         columns=columns,
         row_hash=source.snapshot.row_hash,
-        watcher=Watcher(source.snapshot.rows, earlier_rows, len(columns.names)),
+        watcher=Watcher(source.snapshot.rows, earlier_rows, len(columns.names), places),
         summarize=summarize,
     )
     invalid, examples = survey.moments.invalid, survey.moments.invalid_example

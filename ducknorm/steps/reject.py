@@ -4,6 +4,7 @@ from ducknorm.result import ResultJson
 from ducknorm.steps.close_record import close_record
 from ducknorm.steps.guarded import Guarded
 from ducknorm.steps.make_result import make_result
+from ducknorm.steps.match_rows import Matched
 from ducknorm.steps.open_source import Source
 from ducknorm.steps.open_workspace import Workspace
 from ducknorm.steps.validate import Verdict
@@ -12,10 +13,14 @@ from ducknorm.tracking.recorder import Recorder
 
 
 def reject(
-    workspace: Workspace, recorder: Recorder, source: Source, guarded: Guarded
+    workspace: Workspace,
+    recorder: Recorder,
+    source: Source,
+    guarded: Guarded,
+    batch: Matched | None = None,
 ) -> ResultJson:
     """Record the guards' objections."""
     verdict = Verdict(guarded.checks, {}, None, guarded.records)
-    result = make_result(workspace, source, recorder.id, verdict, [], guarded.notes)
-    log_findings(recorder, result, None, verdict.records)
+    result = make_result(workspace, source, recorder.id, verdict, [], guarded.notes, batch)
+    log_findings(recorder, result, None, verdict.records, guarded.statistics)
     return close_record(workspace, recorder, verdict, result)

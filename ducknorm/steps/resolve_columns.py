@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ducknorm.engines.columns import Columns
 from ducknorm.errors import InputError, listed, raise_all
-from ducknorm.steps.open_source import Source
+from ducknorm.steps.open_source import Source, growing_column
 from ducknorm.transforms.evaluation.classes import Task
 from ducknorm.transforms.evaluation.folds import sample_size
 from ducknorm.transforms.frames.apply import match_columns, match_groups
@@ -22,7 +22,7 @@ from ducknorm.transforms.recipe import (
     with_labels,
     with_offsets,
 )
-from ducknorm.transforms.sampling import CONTEXT_KEY, Sampler
+from ducknorm.transforms.sampling import CONTEXT_KEY, FOLD_KEY, Sampler
 from ducknorm.transforms.sql.quoting import as_code, as_double, name, unless_among
 from ducknorm.transforms.summaries.reservoir import Draw
 from ducknorm.transforms.table_fit import TableFit
@@ -46,6 +46,9 @@ def resolve_columns(
 
     `task` is what the published pipeline takes its target for.
     """
+    if (column := growing_column(source)) and fit and Names(fit.columns).find(column):
+        message = f"{column!r} must pass through, but the fit normalizes it. Run with --refit."
+        raise InputError(source.config.problem(message, "incremental", "column"))
     if fit and inverse_target:
         return _for_predictions(source, fit)
     return _for_applying(source, fit, inverse) if fit else _for_learning(source, task)
@@ -78,10 +81,8 @@ def _for_learning(source: Source, task: Task | None) -> Columns:
         names=recipe.outputs,
         computed={column: column for column in computed},
         guarded={c: i for i, c in enumerate(numbers) if c in computed or c == recipe.target},
-        context={
-            CONTEXT_KEY + column: _context_reader(source, recipe, column)
-            for column in recipe.context
-        },
+        scoring=recipe,
+        sampled=_sampled(source, recipe),
         offsets=offsets,
         policy=recipe.policy,
         sampler=Sampler.for_recipe(recipe, len(grouping or ()), snapshot.rows, learned, scored),
@@ -134,6 +135,29 @@ def _for_applying(source: Source, fit: TableFit, inverse: bool) -> Columns:
         warnings=[warning] if added else [],
         inverse=inverse,
     )
+
+
+def with_scoring(source: Source, columns: Columns, fit: TableFit, task: Task | None) -> Columns:
+    """Also sample what it takes to score a frozen fit, if the rows have its target."""
+    snapshot, options = source.snapshot, source.config.settings.fit_options
+    try:
+        recipe = make_recipe(replace(options, order_by=None), snapshot.kinds, snapshot.keys)
+        recipe, labels = _with_task(source, recipe, task)
+    except InputError:
+        return columns
+    features = [column for column in columns.computed if column != fit.target_column]
+    if recipe.target is None or not features:
+        return columns
+    layout, names = columns.layout, columns.names
+    if len(names) == len(features):
+        reader = as_code(recipe.target) if labels else as_double(recipe.target, from_text=True)
+        layout = replace(layout, numbers=(*layout.numbers, f"TRY({reader})"))
+        names = [*names, recipe.target]
+    _, scored = source.engine.call(_populations, snapshot.relation, None, layout.numbers[-1])
+    recipe = replace(recipe, specs={column: fit.places[column][0].spec for column in features})
+    sampler = replace(columns.sampler, scored=Draw(sample_size(len(names)), scored))
+    scoring = replace(columns, scoring=recipe, sampled=_sampled(source, recipe))
+    return replace(scoring, layout=layout, names=names, sampler=sampler)
 
 
 def _for_predictions(source: Source, fit: TableFit) -> Columns:
@@ -192,6 +216,11 @@ def _with_task(source: Source, recipe: Recipe, published: Task | None) -> tuple[
         return with_labels(recipe), [target]
     except InputError as error:
         raise InputError(source.config.problem(str(error), "target")) from None
+
+
+def _sampled(source: Source, recipe: Recipe) -> dict[str, str]:
+    context = {CONTEXT_KEY + c: _context_reader(source, recipe, c) for c in recipe.context}
+    return context | ({FOLD_KEY: name(recipe.fold_key)} if recipe.fold_key else {})
 
 
 def _context_reader(source: Source, recipe: Recipe, column: str) -> str:

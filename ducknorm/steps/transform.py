@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ducknorm.engines import passes
+from ducknorm.steps.choose_basis import Basis
+from ducknorm.steps.find_batch import Batch, growing_stamp
 from ducknorm.steps.open_workspace import Workspace
 from ducknorm.steps.profile_rows import Profile
 from ducknorm.transforms.table_fit import TableFit
@@ -17,14 +19,25 @@ class Staged:
     stamp: Stamp
     written: passes.Written
     warnings: list[str]
+    whole: str
+    """SQL for all rows that the output will have, which are more if the staged ones are a batch."""
 
 
-def transform(workspace: Workspace, profile: Profile, fit: TableFit, run_id: str) -> Staged:
-    """Apply the fit to every row, and stage the result under this run's stamp."""
+def transform(
+    workspace: Workspace,
+    profile: Profile,
+    fit: TableFit,
+    basis: Basis,
+    batch: Batch | None,
+    run_id: str,
+) -> Staged:
+    """Apply the fit to every profiled row, and stage the result under this run's stamp."""
     config, engine, columns = workspace.config, profile.source.engine, profile.columns
-    rows = profile.source.snapshot.rows
-    stamp = Stamp(config.name, run_id, workspace.request.stamped_as, rows, profile.digest)
-    sinks = workspace.output.stage(stamp, len(engine.parts))
+    alone = batch.alone if batch else None
+    rows = alone.rows_after if alone else profile.source.snapshot.rows
+    growing = growing_stamp(profile.source, basis, batch, run_id)
+    stamp = Stamp(config.name, run_id, workspace.request.stamped_as, rows, profile.digest, growing)
+    sinks = workspace.output.stage(stamp, len(engine.parts), alone.ranges if alone else None)
     if path := sinks[0].path:
         engine.require_shared([path.parent], config.origin.locate("output"))
     row_bytes = profile.survey.row_bytes
@@ -35,4 +48,6 @@ def transform(workspace: Workspace, profile: Profile, fit: TableFit, run_id: str
     written = engine.reduce("transforming", jobs)
     profile.source.snapshot.confirm_unchanged()
     warnings = written.tally.enforce(fit, columns.names, columns.inverse)
-    return Staged(workspace.output.staged(), stamp, written, warnings)
+    return Staged(
+        workspace.output.staged(), stamp, written, warnings, workspace.output.to_be_published()
+    )

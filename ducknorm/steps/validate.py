@@ -60,7 +60,7 @@ def validate(
         ]
         records = [*guarded.records, validator.record()]
     if asked.between or asked.expectations:
-        arguments = staged.relation, evidence.rows_out, asked, pipeline
+        arguments = staged.whole, asked, pipeline, staged.relation
         more, own_record = profile.source.engine.call(judge_all_rows, *arguments)
         checks += more
         records.append(own_record)

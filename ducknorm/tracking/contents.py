@@ -13,6 +13,7 @@ from ducknorm.transforms.evaluation.scores import Scores
 from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse.source import Snapshot
 
+BATCH_METRICS = ("rows_written", "rows_added", "rows_replaced", "rows_removed")
 CHARTED_COLUMNS = 50
 """Later columns have their statistics in columns.json only: MLflow's charts slow down."""
 
@@ -49,7 +50,11 @@ def log_methods(
 
 
 def log_findings(
-    recorder: Recorder, result: ResultJson, scores: Scores | None, records: list[dict[str, Any]]
+    recorder: Recorder,
+    result: ResultJson,
+    scores: Scores | None,
+    records: list[dict[str, Any]],
+    guard_statistics: list[dict[str, Any]],
 ) -> None:
     """Log the methods, the columns' statistics, the checks, and Great Expectations' `records`."""
     keys = key_names(result["columns"])
@@ -68,9 +73,10 @@ def log_findings(
     log_methods(recorder, methods, result["rows"], scores)
     blocks = [check.blocks for check in failed_checks(result)]
     metrics |= {"checks_failed": blocks.count(True), "checks_warned": blocks.count(False)}
-    recorder.log(metrics=metrics)
-    if table:
-        recorder.table("columns.json", table)
+    batch = result["batch"] or {}
+    metrics |= {key: count for key, count in batch.items() if key in BATCH_METRICS}
+    recorder.log({"range": f"{batch['column']} {batch['range']}"} if batch else {}, metrics)
+    recorder.tables({"columns.json": table, "guard_statistics.json": guard_statistics})
     record = {
         key: [item for each in records for item in each[key]] for key in ("suites", "results")
     }
@@ -81,9 +87,10 @@ def log_findings(
     recorder.files(files)
 
 
-def pinned_yaml(config: Config, fit: TableFit) -> str:
+def pinned_yaml(config: Config, fit: TableFit, scores: Scores | None) -> str:
     """Return the config with every chosen method written out, so that nothing is left to choose."""
     filled = config.filled()
+    filled["evaluate"] |= {"task": scores.task} if scores else {}
     chosen = {column: choice["method"] for column, choice in fit.choices.items()}
     if fit.target_column in chosen:
         filled["normalize_target"] = chosen.pop(fit.target_column)

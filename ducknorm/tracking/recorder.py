@@ -95,12 +95,17 @@ class Recorder:
                 path.write_text(content, encoding="utf-8")
             self.client.log_artifacts(self.id, folder)
 
-    def table(self, file: str, rows: list[dict[str, Any]]) -> None:
-        """Log a table that MLflow's UI can show and compare across runs."""
-        columns = list(dict.fromkeys(key for row in rows for key in row))
-        data = [[row.get(key) for key in columns] for row in rows]
-        self.files({file: {"columns": columns, "data": data}})
-        self.log(tags={"mlflow.loggedArtifacts": json.dumps([{"path": file, "type": "table"}])})
+    def tables(self, tables: Mapping[str, list[dict[str, Any]]]) -> None:
+        """Log those that have rows, as tables that MLflow's UI can show and compare across runs."""
+        files = {}
+        for file, rows in tables.items():
+            if columns := list(dict.fromkeys(key for row in rows for key in row)):
+                data = [[row.get(key) for key in columns] for row in rows]
+                files[file] = {"columns": columns, "data": data}
+        if files:
+            self.files(files)
+            listed = [{"path": file, "type": "table"} for file in files]
+            self.log(tags={"mlflow.loggedArtifacts": json.dumps(listed)})
 
     def dataset(self, label: str, digest: str, rows: int, types: Mapping[str, str]) -> None:
         label = self.hide(label)

@@ -153,8 +153,7 @@ class Warehouse:
         self.scratch = scratch
         self.connection = _connect(database, write, timeout, waiting) if database else in_memory()
         self._before: dict[str, Any] = {}
-        self._scratch_name = f"{SCRATCH}_{id(self)}"
-        self._attached = False
+        self._attached: dict[str, str] = {}
         self.connection.execute(_QUIET)
         self.set(autoinstall_known_extensions=False, preserve_insertion_order=True)
         if not database:
@@ -184,11 +183,18 @@ class Warehouse:
                 self.set(memory_limit=bound)
 
     def scratch_table(self, table: str) -> str:
-        if not self._attached:
-            path = text(str(self.scratch / "scratch.duckdb"))
-            self.connection.execute(f"ATTACH {path} AS {self._scratch_name} (READ_WRITE)")
-            self._attached = True
-        return name(self._scratch_name, "main", table)
+        return self._attached_table(table, str(self.scratch / "scratch.duckdb"))
+
+    def uncompressed_table(self, table: str) -> str:
+        """Return the name for a table that is quick to write, and spills if memory runs short."""
+        return self._attached_table(table, ":memory:")
+
+    def _attached_table(self, table: str, path: str) -> str:
+        if path not in self._attached:
+            database = f"{SCRATCH}_{id(self)}_{len(self._attached)}"
+            self.connection.execute(f"ATTACH {text(path)} AS {database} (READ_WRITE)")
+            self._attached[path] = database
+        return name(self._attached[path], "main", table)
 
     def value(self, query: str, *parameters: Any) -> Any:
         rows = self.connection.execute(query, parameters).fetchall()
@@ -197,8 +203,8 @@ class Warehouse:
     def close(self) -> None:
         with suppress(duckdb.Error):
             self.connection.interrupt()  # a query that Ctrl-C left is still running
-            if self._attached:
-                self.connection.execute(f"DETACH {self._scratch_name}")
+            for database in self._attached.values():
+                self.connection.execute(f"DETACH {database}")
             for key, value in self._before.items():
                 self.connection.execute(f"RESET GLOBAL {key}")
                 if self.value(f"SELECT current_setting('{key}')") != value:

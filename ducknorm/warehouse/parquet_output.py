@@ -8,21 +8,22 @@ may be empty, which says that there is no previous output.
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ducknorm.errors import InputError
-from ducknorm.transforms.sql.quoting import text
 from ducknorm.warehouse import comparing
-from ducknorm.warehouse.connection import in_memory
-from ducknorm.warehouse.files import parquet_sql
+from ducknorm.warehouse.connection import Connection, in_memory
 from ducknorm.warehouse.outputs import STAMP_KEY, Output, Sink, Stamp, flush
+from ducknorm.warehouse.parquet_parts import carry_over, duplicate, part_sink, rows_of
 from ducknorm.warehouse.permissions import Permissions
+from ducknorm.warehouse.ranges import Ranges
 
 _WHOLE = "whole.kept"
 """A previous output that was one file. No kept file ends in `.parquet`, so no glob finds it."""
@@ -30,14 +31,15 @@ _MOST_LINKS = 40
 
 
 class ParquetOutput(Output):
-    """One file. From several workers it is instead a link to a folder of parts."""
+    """One file; or on Dask and under `incremental`, a link to a folder of parts."""
 
     def __init__(self, path: Path, in_parts: bool) -> None:
         self.path, self.label, self.in_parts = path, str(path), in_parts
         self._target = _behind_users_links(path)
         self._versions = versions_folder(path)
         self._settled = self._versions / "previous"
-        self._parts: list[Path] = []
+        self._folder = self._versions
+        self._carried: list[Path] = []
         self._replaced_parts: Path | None = None
         self._sweeper = ThreadPoolExecutor(1)
 
@@ -51,21 +53,30 @@ class ParquetOutput(Output):
     def previous(self) -> Stamp | None:
         return _stamp_of(self._kept())
 
-    def stage(self, stamp: Stamp, parts: int) -> list[Sink]:
+    def stage(self, stamp: Stamp, parts: int, replacing: Ranges | None = None) -> list[Sink]:
         self._sweeper.shutdown()
-        folder = self._new_folder(self._versions / stamp.run_id)
+        self.replacing = replacing
+        self._folder = self._new_folder(self._versions / stamp.run_id)
         # Names differ from run to run, so a reader that listed the old parts cannot open new ones.
         end = "parquet" if self.in_parts else "staged"
-        self._parts = [folder / f"part-{i:05}-{stamp.run_id[:8]}.{end}" for i in range(parts)]
-        # A small dictionary gives up sooner on normalized values, which seldom repeat.
-        options = (
-            "FORMAT parquet, DICTIONARY_SIZE_LIMIT 4096, KV_METADATA "
-            f"{{{STAMP_KEY}: {text(str(stamp))}}}"
-        )
-        return [Sink("COPY", options, path) for path in self._parts]
+        places = (self._folder / f"part-{i:05}-{stamp.run_id[:8]}.{end}" for i in count())
+        if replacing:
+            with _quiet_connection() as connection:
+                carry_over(connection, self._published(), replacing, places, stamp)
+        self._carried = self._parts
+        split = stamp.growing is not None and parts == 1
+        return [part_sink(next(places), stamp, split) for _ in range(parts)]
+
+    @property
+    def _parts(self) -> list[Path]:
+        """The files of the next output. The last ones are new, and bear its stamp."""
+        return sorted(self._folder.glob("part-*"))
 
     def staged(self) -> str:
-        return _rows_of(self._parts)
+        return rows_of(self._parts[len(self._carried) :])
+
+    def published(self) -> str:
+        return rows_of(self._published())
 
     def fingerprint(self, staged: bool) -> str:
         """Return the size. Parquet is not altered in place, and rewriting it drops the stamp."""
@@ -93,7 +104,7 @@ class ParquetOutput(Output):
         end = ".parquet" if in_parts else ".staged"
         files = [folder / file.with_suffix(end).name for file in kept]
         for file, restored in zip(kept, files, strict=True):
-            _duplicate(file, restored)
+            duplicate(file, restored)
         self._prepare_previous(stamp, [])
         self._install(files, in_parts)
 
@@ -112,11 +123,9 @@ class ParquetOutput(Output):
         published = self._published()
         if _metadata_of(published) is None:
             return False
-        pair = (self.staged(), _rows_of(published))
-        with in_memory() as connection:
-            connection.execute("SET enable_progress_bar = false")
-            connection.execute("SET enable_external_file_cache = false")
-            return comparing.are_identical(connection, *pair)
+        replaced = self.replacing.inside(self.published()) if self.replacing else self.published()
+        with _quiet_connection() as connection:
+            return comparing.are_identical(connection, self.staged(), replaced)
 
     def _prepare_previous(self, successor: Stamp, files: Sequence[Path]) -> None:
         """Make `files` the previous output, as from when the output has the stamp `successor`."""
@@ -125,7 +134,7 @@ class ParquetOutput(Output):
         self._new_folder(folder)
         for file in files:
             kept = _WHOLE if file == self._target else file.with_suffix(".kept").name
-            _duplicate(file, folder / kept)
+            duplicate(file, folder / kept)
         flush(folder)
         flush(self._versions)
 
@@ -207,6 +216,14 @@ class ParquetOutput(Output):
         return self._versions / f"{purpose}-{os.urandom(6).hex()}"
 
 
+@contextmanager
+def _quiet_connection() -> Iterator[Connection]:
+    with in_memory() as connection:
+        connection.execute("SET enable_progress_bar = false")
+        connection.execute("SET enable_external_file_cache = false")
+        yield connection
+
+
 def versions_folder(output: Path) -> Path:
     """Return the hidden folder that holds an output's staged files, parts and previous version."""
     target = _behind_users_links(output)
@@ -234,21 +251,8 @@ def _stamp_of(files: Sequence[Path]) -> Stamp | None:
 
 
 def _metadata_of(files: Sequence[Path]) -> dict[bytes, bytes] | None:
-    """Return the first file's keys and values, or None if there is no Parquet file."""
+    """Return the last file's keys and values, or None if there is no Parquet file."""
     try:
-        return pq.read_metadata(files[0]).metadata or {}
+        return pq.read_metadata(files[-1]).metadata or {}
     except (OSError, IndexError, pa.ArrowException):
         return None
-
-
-def _rows_of(files: Sequence[Path]) -> str:
-    return parquet_sql(files, {"hive_partitioning": False})
-
-
-def _duplicate(file: Path, copy: Path) -> None:
-    """Give a file a second name. It is copied only where there are no hard links."""
-    try:
-        os.link(file, copy)
-    except OSError:
-        shutil.copy2(file, copy)
-        flush(copy)

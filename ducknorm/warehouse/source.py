@@ -34,6 +34,10 @@ class Snapshot:
     parquet: dict[Path, tuple[int, int]] = field(default_factory=dict)
     """Files that are read in place, with the size and time that they had."""
     partitions: Partitions = field(default_factory=dict)
+    is_steady: bool = True
+    """Whether every pass would read the same rows, quickly. If not, `settled` copies them."""
+    where: str | None = None
+    """SQL for which of the source's rows these are, unless they are all."""
 
     def absent_sql(self, path: Path, column: str) -> str:
         """Return SQL for a column that a file does not store: its partition key, or NULL."""
@@ -56,8 +60,8 @@ class Snapshot:
                 )
 
 
-def take_snapshot(warehouse: Warehouse, spec: SourceSpec) -> Snapshot:
-    """Open the source, first copying it if it could change between passes or is slow to parse."""
+def glance(warehouse: Warehouse, spec: SourceSpec) -> Snapshot:
+    """Find the source and its columns. Its rows are neither counted nor copied."""
     connection = warehouse.connection
     keys: frozenset[str] = frozenset()
     signatures = {}
@@ -77,19 +81,33 @@ def take_snapshot(warehouse: Warehouse, spec: SourceSpec) -> Snapshot:
             relation, in_place = opened.relation, opened.in_place
             keys, partitions = opened.keys, opened.partitions
             signatures = {path: _signature(path) for path in partitions if in_place}
-        if not in_place:
-            with refusing_own_output(warehouse, spec, label, f"FROM {relation}"):
-                relation = _materialized(warehouse, f"FROM {relation}")
         types = catalog.column_types(connection, relation)
         row_hash = catalog.row_hash(connection, relation)
+    found = Snapshot(relation, label, types, 0, row_hash, keys, is_steady=in_place)
+    return replace(found, parquet=signatures, partitions=partitions)
+
+
+def settled(
+    warehouse: Warehouse, spec: SourceSpec, snapshot: Snapshot, where: str | None = None
+) -> Snapshot:
+    """Return a glanced source's rows, or those that meet `where`, ready for the passes."""
+    relation = f"(FROM {snapshot.relation} WHERE {where})" if where else snapshot.relation
+    with blaming(spec.locate("source"), "Correct the source."):
+        if not snapshot.is_steady:
+            with refusing_own_output(warehouse, spec, snapshot.label, f"FROM {relation}"):
+                relation = _materialized(
+                    warehouse, f"FROM {relation}", "part" if where else "source"
+                )
+            types = catalog.column_types(warehouse.connection, relation)
+            snapshot = replace(
+                snapshot, types=types, row_hash=catalog.row_hash(warehouse.connection, relation)
+            )
         rows = warehouse.value(f"SELECT count(*) FROM {relation}")
     if not rows:
         raise InputError(
-            f"{spec.locate('source')}: {label} has no rows: it is empty. Load it first."
+            f"{spec.locate('source')}: {snapshot.label} has no rows: it is empty. Load it first."
         )
-    return Snapshot(
-        relation, label, types, rows, row_hash, keys, parquet=signatures, partitions=partitions
-    )
+    return replace(snapshot, relation=relation, rows=rows, is_steady=True, where=where)
 
 
 def with_fit_where(

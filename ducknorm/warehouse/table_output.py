@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import duckdb
 
@@ -11,18 +12,28 @@ from ducknorm.transforms.sql.quoting import name, text
 from ducknorm.warehouse import catalog, comparing
 from ducknorm.warehouse.connection import Warehouse, blaming, transaction
 from ducknorm.warehouse.outputs import Output, Sink, Stamp
+from ducknorm.warehouse.ranges import Ranges
 from ducknorm.warehouse.table_additions import Additions
+
+# Of a growing table. Hashing more would find more edits, and make a batch's cost grow with history.
+_MOST_HASHED_VALUES = 20_000_000
 
 
 class TableOutput(Output):
     def __init__(
-        self, warehouse: Warehouse, entry: catalog.Entry, pipeline: str, trial: bool
+        self,
+        warehouse: Warehouse,
+        entry: catalog.Entry,
+        pipeline: str,
+        trial: bool,
+        grows: bool = False,
     ) -> None:
         self.warehouse = warehouse
         self.connection = warehouse.connection
         self.entry = entry
         self.label = str(entry)
         self.trial = trial
+        self.grows = grows
         self._prefix = f"{catalog.STAGING_PREFIX}{pipeline}/"
         beside = name(entry.catalog, entry.schema, self._prefix + entry.table)
         self._staging = warehouse.scratch_table("trial") if trial else beside
@@ -38,9 +49,13 @@ class TableOutput(Output):
         return published.kind is not None, _stamp_of(published)
 
     def previous(self) -> Stamp | None:
-        return _stamp_of(self._kept())
+        stamp = _stamp_of(self._kept())
+        return None if stamp and stamp.only and not _stamp_of(self._published()) else stamp
 
-    def stage(self, stamp: Stamp, parts: int) -> list[Sink]:
+    def stage(self, stamp: Stamp, parts: int, replacing: Ranges | None = None) -> list[Sink]:
+        self.replacing = replacing
+        if replacing:
+            self._staging = self.warehouse.uncompressed_table("batch")
         has_schema = catalog.has_schema(self.connection, self.entry.catalog, self.entry.schema)
         if not self.trial and not has_schema:
             self.connection.execute(f"CREATE SCHEMA {self._schema}")
@@ -50,22 +65,33 @@ class TableOutput(Output):
     def staged(self) -> str:
         return self._staging
 
+    def published(self) -> str:
+        return self.entry.sql
+
     def fingerprint(self, staged: bool) -> str:
-        relation = self._staging if staged else self.entry.sql
+        relation = self.to_be_published() if staged else self.entry.sql
         types = catalog.column_types(self.connection, relation)
         shape = f"hash({text(json.dumps(types))})"
+        rows = self.warehouse.value(f"SELECT count(*) FROM {relation}") if self.grows else 0
+        if rows * len(types) > _MOST_HASHED_VALUES:
+            return str(self.warehouse.value(f"SELECT {shape}") + rows)
         row = f"hash({catalog.row_hash(self.connection, relation)})"
         return str(self.warehouse.value(f"SELECT sum({row}) + {shape} FROM {relation}"))
 
     def publish(self, stamp: Stamp, keep_previous: bool = False) -> None:
         self._require_replaceable()
         published, kept = self._published(), self._kept()
-        if keep_previous and kept.kind and not _stamp_of(kept):
+        kept_stamp = _stamp_of(kept)
+        if keep_previous and kept.kind and not kept_stamp:
             raise InputError(
                 f"{kept} was not made by ducknorm, which needs that name for the previous "
                 f"{self.label}. Rename it, or drop it yourself."
             )
-        kept_stays = keep_previous and (not published.kind or self._changes_nothing())
+        if self.replacing:
+            return self._publish_batch(stamp, self.replacing, keep_previous)
+        # The rows that a batch replaced mean nothing without the table that they came from.
+        outlasts = not published.kind and not (kept_stamp and kept_stamp.only)
+        kept_stays = keep_previous and (outlasts or self._changes_nothing())
         with self._replacing(published, self._staging, stamp.beside(published.comment)):
             if not kept_stays and _stamp_of(kept):
                 self.connection.execute(f"DROP TABLE {kept.sql}")
@@ -75,10 +101,47 @@ class TableOutput(Output):
                 self.connection.execute(f"DROP TABLE IF EXISTS {published.sql}")
         self._made_schema = False
 
+    def _publish_batch(self, stamp: Stamp, ranges: Ranges, keep_previous: bool) -> None:
+        published, kept = self._published(), self._kept()
+        replaced, earlier = ranges.inside(published.sql), _stamp_of(published)
+        assert earlier is not None
+        kept_stays = keep_previous and comparing.are_identical(
+            self.connection, self._staging, replaced
+        )
+        with self._exchanging(published, ranges, self._staging, stamp):
+            if not kept_stays and _stamp_of(kept):
+                self.connection.execute(f"DROP TABLE {kept.sql}")
+            if not kept_stays and keep_previous:
+                self.connection.execute(f"CREATE TABLE {kept.sql} AS FROM {replaced}")
+                comment = text(str(replace(earlier, only=ranges)))
+                self.connection.execute(f"COMMENT ON TABLE {kept.sql} IS {comment}")
+
+    @contextmanager
+    def _exchanging(
+        self, published: catalog.Entry, ranges: Ranges, rows: str, stamp: Stamp
+    ) -> Iterator[None]:
+        """Move a table's rows into the output's ranges, in one transaction with the block."""
+        execute = self.connection.execute
+        remedy = "Nothing was changed. Mend the source, or drop the constraint that refuses them."
+        with (
+            blaming(f"{self.label} cannot take the rows", remedy),
+            self.warehouse.unbounded_memory(),
+            transaction(self.connection),
+        ):
+            yield
+            execute(f"DELETE FROM {published.sql} WHERE {ranges.sql}")
+            execute(f"INSERT INTO {published.sql} FROM {rows}")
+            if rows != self._staging:
+                execute(f"DROP TABLE {rows}")
+            execute(f"COMMENT ON TABLE {published.sql} IS {text(stamp.beside(published.comment))}")
+
     def restore_previous(self) -> None:
         self._require_replaceable()
         stamp = self._require_previous()
         published, kept = self._published(), self._kept()
+        if stamp.only:
+            with self._exchanging(published, stamp.only, kept.sql, replace(stamp, only=None)):
+                return
         comment = stamp.beside(published.comment if published.kind else kept.comment)
         with self._replacing(published, kept.sql, comment):
             Additions.of(self.connection, kept).drop_indexes(self.connection, kept)
@@ -111,7 +174,8 @@ class TableOutput(Output):
 
     def _changes_nothing(self) -> bool:
         """Tell whether the staged rows are the published ones."""
-        return comparing.are_identical(self.connection, self._staging, self.entry.sql)
+        exists = self._published().kind is not None
+        return exists and comparing.are_identical(self.connection, self._staging, self.entry.sql)
 
     def _published(self) -> catalog.Entry:
         return catalog.current(self.connection, self.entry)

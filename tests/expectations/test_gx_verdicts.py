@@ -175,7 +175,7 @@ def judge(table, checks):
     config = load_text(text, Path("p.yaml"), "p.yaml", {"checks": checks})
     kinds = {column: kind_of(kind) for column, kind in column_types(table, "t").items()}
     configured = user_checks.resolve(config, kinds, {}, lenient=False)
-    return whole_table.judge_all_rows(table, "t", ROWS, configured, "p")
+    return whole_table.judge_all_rows(table, "t", configured, "p")
 
 
 def our_verdict(table, name, arguments):

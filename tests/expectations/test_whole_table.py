@@ -20,7 +20,7 @@ def judge(frame, checks):
         connection.from_df(frame).create("t")
         kinds = {column: kind_of(kind) for column, kind in column_types(connection, "t").items()}
         configured = user_checks.resolve(config, kinds, {"area": "area"}, lenient=False)
-        return whole_table.judge_all_rows(connection, "t", len(frame), configured, "p")[0]
+        return whole_table.judge_all_rows(connection, "t", configured, "p")[0]
 
 
 def test_one_bad_row_among_many_fails_each_kind_of_expectation(monkeypatch):

@@ -83,9 +83,9 @@ def test_the_task_overrides_what_the_labels_look_like():
 @pytest.mark.parametrize(
     ("sizes", "classes", "rows", "remark"),
     [
-        ([50, 50, 3, 3], 3, 106, "The 6 rows outside the 2 commonest are scored as one class"),
-        ([50, 50, 4], 2, 100, "The 4 rows outside the 2 commonest are left out"),
-        ([50] * 25, 20, 1250, "The 300 rows outside the 19 commonest are scored as one class"),
+        ([50, 50, 3, 3], 3, 106, "the 2 commonest, 6 rows will be scored as one class"),
+        ([50, 50, 4], 2, 100, "the 2 commonest, 4 rows will be left out"),
+        ([50] * 25, 20, 1250, "the 19 commonest, 300 rows will be scored as one class"),
     ],
 )
 def test_rare_classes_are_pooled_or_left_out(sizes, classes, rows, remark):

@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ducknorm import InputError, TableNormalizer
+from ducknorm import DucknormWarning, InputError, TableNormalizer
 from ducknorm.transforms.evaluation.folds import Sample
 from ducknorm.transforms.evaluation.scores import Scores, evaluate
 from ducknorm.transforms.kernels.batch import Batch
@@ -268,3 +268,9 @@ def test_no_reason_quotes_a_loss_and_every_better_score_is_explained(seed):
         (chosen,) = [row for row in rows if row["is_chosen"]]
         higher = [row for row in rows if row["score"] > chosen["score"]]
         assert higher == [row for row in rows if row["remark"].startswith("higher, but")]
+
+
+def test_a_wild_value_that_enters_the_fit_is_named():
+    x = np.append(np.random.default_rng(0).normal(size=500), 1e6)
+    with pytest.warns(DucknormWarning, match="'x0': one wild value holds most of the spread"):
+        TableNormalizer({"auto": {"candidates": ["zscore"]}}).fit(x)

@@ -6,7 +6,7 @@ import pytest
 
 from ducknorm import InputError
 from ducknorm.warehouse.connection import Warehouse
-from ducknorm.warehouse.source import take_snapshot
+from ducknorm.warehouse.source import glance, settled
 from ducknorm.warehouse.source_spec import SourceSpec
 
 
@@ -35,7 +35,7 @@ def snapshot(tmp_path):
             output = tmp_path / file if file else None
             named = None if query else source
             spec = SourceSpec(named, query, None, {}, tmp_path, (), output, False, str, table)
-            return take_snapshot(warehouse, spec)
+            return settled(warehouse, spec, glance(warehouse, spec))
 
         yield take
 

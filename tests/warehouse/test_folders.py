@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from ducknorm.warehouse.connection import Warehouse
-from ducknorm.warehouse.source import take_snapshot
+from ducknorm.warehouse.source import glance, settled
 from ducknorm.warehouse.source_spec import SourceSpec
 
 FRAME = pd.DataFrame({"x": [1.5, 2.5]})
@@ -28,7 +28,7 @@ def read(folder, file, **options):
     scratch = folder / "scratch"
     scratch.mkdir(exist_ok=True)
     with closing(Warehouse(None, scratch)) as warehouse:
-        snapshot = take_snapshot(warehouse, spec)
+        snapshot = settled(warehouse, spec, glance(warehouse, spec))
         return snapshot.keys, warehouse.connection.sql(f"FROM {snapshot.relation}").fetchall()
 
 

@@ -52,5 +52,5 @@ def as_classes(sample: Sample) -> tuple[Sample | None, str | None]:
     if not pooled:
         return numbered, None
     fate = "scored as one class" if count > own else "left out of R² and auto"
-    rare = f"The {counted(pooled, 'row')} outside the {own} commonest are {fate}"
+    rare = f"Outside the {own} commonest, {counted(pooled, 'row')} will be {fate}"
     return numbered.take(numbered.target < count), f"{found}. {rare}"

@@ -86,7 +86,7 @@ class Sample:
 
         A model would be tested on what it was trained on, if folds parted a row from its repeats.
         """
-        hashes = row_hashes(self.with_context(self.features.values))
+        hashes = row_hashes(self.features.values)
         _, first, alike, sizes = np.unique(hashes, True, True, True)
         targets_differ = np.bincount(alike, self.target != self.target[first[alike]]) > 0
         limits = np.where(targets_differ, _COMMON_IF_TARGETS_DIFFER, _COMMON) * self.rows

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ducknorm.errors import listed
 from ducknorm.transforms.evaluation.classes import Task
 from ducknorm.transforms.evaluation.folds import Sample
 from ducknorm.transforms.evaluation.logistic import auc, mcfadden
@@ -17,6 +18,7 @@ from ducknorm.transforms.selection.choice import LUCKY_ROWS
 from ducknorm.transforms.selection.objective import objective_for
 from ducknorm.transforms.selection.planner import Kept, make_plan
 from ducknorm.transforms.spec import Spec
+from ducknorm.transforms.table_fit import TableFit
 
 _NEGLIGIBLE = 0.0005  # least noise in R²: lower would call steady but useless gains clear
 _MATERIAL = 0.005  # a gain worth acting on: lower reports more differences, and more flukes
@@ -39,6 +41,8 @@ class Scores:
     classes: int = 0
     auc: tuple[float, float] | None = None
     """Before and after, for classes."""
+    context: tuple[str, ...] = ()
+    """The columns of `evaluate.with`."""
 
     @property
     def before(self) -> float:
@@ -103,7 +107,8 @@ class Scores:
         if self.classes:
             model = f"{'knn' if model == 'knn' else 'logistic'} on {self.classes} classes"
             scheme = "stratified" if scheme == "random" else scheme
-        return f"{model}, {len(self.after_folds)} {scheme} folds, {self.rows:,} rows"
+        also = f", with {listed(self.context)}" if self.context else ""
+        return f"{model}, {len(self.after_folds)} {scheme} folds, {self.rows:,} rows{also}"
 
     def verdict(self) -> str:
         areas = " AUC went from {:.3f} to {:.3f}.".format(*self.auc) if self.auc else ""
@@ -128,9 +133,17 @@ class Scores:
 
 
 def evaluate(
-    recipe: Recipe, sample: Sample, model: Model, folds: int, kept: Kept | None = None
+    recipe: Recipe,
+    sample: Sample,
+    model: Model,
+    folds: int,
+    kept: Kept | None = None,
+    frozen: TableFit | None = None,
 ) -> Scores | None:
-    """Score a recipe on rows that have a target. None if the target varies in too few folds."""
+    """Score a recipe on rows that have a target. None if the target varies in too few folds.
+
+    A `frozen` fit is applied as it is, where otherwise each fold learns its own.
+    """
     sample = sample.take(np.isfinite(sample.target)).canonical()
     sample = sample.at_most(KNN_ROWS) if model == "knn" else sample
     # A held-out row may be one that the fold's fit refuses. It is imputed, as on the raw side.
@@ -142,12 +155,17 @@ def evaluate(
     linear = True
     for train_rows, test_rows in sample.folds(folds).splits():
         train, test = sample.take(train_rows), sample.take(test_rows)
-        if test.target.min() == test.target.max():
+        if sample.classes:  # no model can know a class that it has never seen
+            test = test.take(np.isin(test.target, train.target))
+        if not test.rows or test.target.min() == test.target.max():
             continue
         plain = make_plan(recipe, train, model, kept).recipe
-        fit = fit_batch(replace(plain, target_spec=None), train.features, train.grouping)
+        if frozen:
+            fit = replace(frozen, policy=policy)
+        else:
+            fit = fit_batch(replace(plain, target_spec=None), train.features, train.grouping)
         used = [*plain.specs.values(), *filter(None, [plain.target_spec])]
-        linear &= not plain.by and all(spec.method.linear for spec in used)
+        linear &= not plain.by and all(not frozen and spec.method.linear for spec in used)
         raw = train.features.values, test.features.values
         known, unknown = (fit.apply(part.features, names)[0] for part in (train, test))
         before = _score(model, train, test, *raw, None)
@@ -166,6 +184,7 @@ def evaluate(
         linear=linear,
         luck=luck,
         classes=sample.classes,
+        context=tuple(recipe.context),
         auc=(float(areas[0].mean()), float(areas[1].mean())) if sample.classes else None,
     )
 

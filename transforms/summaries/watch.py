@@ -100,11 +100,13 @@ class Watched:
         else:
             # The lowest tickets of the whole table are among the lowest of its two parts.
             drawn = self.earlier.merge(self.new)
+        positions = drawn.extras["position"].to_numpy()
+        order = np.argsort(positions, kind="stable")
         sample = Observed(
             tuple(names),
-            drawn.batch.values[list(names.values())],
+            drawn.batch.values[list(names.values())][:, order],
             np.array([float(offsets.get(name, 0)) for name in names]),
-            drawn.extras["position"].to_numpy(),
+            positions[order],
             0,
             rows,
             tuple(each.compacted() for each in copies),
@@ -119,42 +121,47 @@ class Watcher:
     rows: int
     earlier_rows: int
     width: int
+    places: Ints | None = None
+    """Where each row is to count as standing, if the earlier rows do not lead the table."""
 
     def draw(self, rows: Rows, hashes: np.ndarray) -> Watched:
         """Sample one batch, given the hash of each whole row."""
-        count = rows.batch.rows
-        split = min(max(self.earlier_rows - rows.start, 0), count)
-        new_rows = self.rows - self.earlier_rows
-        needs_denser = self.earlier_rows > 0 and self.rows > _HASHED_ROWS
-        dense_from = split if needs_denser else count
+        stop, new_rows = rows.start + rows.batch.rows, self.rows - self.earlier_rows
+        if self.places is None:
+            earlier = min(max(self.earlier_rows, rows.start), stop) - rows.start
+        else:
+            earlier = int(np.count_nonzero(self.places[rows.start : stop] < self.earlier_rows))
+        needs_denser = (
+            self.earlier_rows > 0 and self.rows > _HASHED_ROWS and stop - rows.start > earlier
+        )
+        denser = sample_size(self.width) / max(new_rows, 1) if needs_denser else None
         return Watched(
             self.earlier_rows,
-            self._sample(rows, slice(0, split), min(self.earlier_rows, self.rows)),
-            self._sample(rows, slice(split, count), new_rows),
-            self._copies(hashes, rows.start, _HASHED_ROWS / max(self.rows, 1)),
-            self._copies(
-                hashes[dense_from:],
-                rows.start + dense_from,
-                sample_size(self.width) / max(new_rows, 1),
-            ),
+            self._sample(rows, False, min(self.earlier_rows, self.rows), earlier),
+            self._sample(rows, True, new_rows, rows.batch.rows - earlier),
+            self._copies(hashes, rows.start, _HASHED_ROWS / max(self.rows, 1), False),
+            self._copies(hashes if denser else hashes[:0], rows.start, denser or 0, True),
         )
 
-    def _sample(self, rows: Rows, part: slice, population: int) -> Reservoir:
+    def _placed(self, chosen: Ints, start: int) -> Ints:
+        return chosen + start if self.places is None else self.places[chosen + start]
+
+    def _sample(self, rows: Rows, is_new: bool, population: int, seen: int) -> Reservoir:
         size = sample_size(self.width)
-        tickets = rows.tickets[part]
-        chosen = _lowest(tickets, _SPARE * size / max(population, 1)) + part.start
+        tickets = rows.tickets if seen else rows.tickets[:0]
+        chosen = _lowest(tickets, _SPARE * size / max(population, 1))
+        chosen = chosen[(self._placed(chosen, rows.start) >= self.earlier_rows) == is_new]
         batch = Batch(rows.batch.values.take(chosen, axis=1))
-        positions = pa.array(chosen + rows.start)
-        hopeful = Reservoir(
-            size, batch, rows.tickets[chosen], len(tickets), {"position": positions}
-        )
+        positions = {"position": pa.array(self._placed(chosen, rows.start))}
+        hopeful = Reservoir(size, batch, tickets[chosen], seen, positions)
         return hopeful.keeping(np.arange(len(chosen)))
 
-    def _copies(self, hashes: np.ndarray, start: int, share: float) -> Copies:
+    def _copies(self, hashes: np.ndarray, start: int, share: float, only_new: bool) -> Copies:
         chosen = _lowest(hashes, share)
+        chosen = chosen[self._placed(chosen, start) >= (self.earlier_rows if only_new else 0)]
         # Stretches are counted from the first new row, so that none holds both old and new rows.
         length = max(self.rows // _STRETCHES, 1)
-        positions = chosen + start
+        positions = self._placed(chosen, start)
         stretches = np.maximum(positions - (positions - self.earlier_rows) % length, 0)
         return Copies(hashes[chosen], stretches, np.ones(len(chosen), np.int64)).compacted()
 
