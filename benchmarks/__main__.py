@@ -17,6 +17,7 @@ MODULES = {
     "awkward": "gains",
     "drift": "gains",
     "guards": "guards",
+    "growing_guards": "guards",
     "whole": "runs",
     "copy": "runs",
     "scale": "runs",
@@ -28,6 +29,8 @@ MODULES = {
     "first": "runs",
     "served": "served",
     "cluster": "cluster",
+    "batches": "growing",
+    "batch_kills": "growing",
     "kills": "kills",
 }
 

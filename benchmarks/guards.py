@@ -12,6 +12,7 @@ import pandas as pd
 from benchmarks.common import table
 from ducknorm import TableNormalizer
 from ducknorm.expectations.guard_history import History
+from ducknorm.expectations.guard_periods import NewRows, period_gates
 from ducknorm.expectations.guards import ENOUGH_BATCHES, drift_gates, guard_gates
 from ducknorm.transforms.calendar_parts import is_calendar_part
 from ducknorm.transforms.kernels.batch import Batch
@@ -117,6 +118,50 @@ def replay(stream, frozen):
         history = History.from_json(history.extended(judged, whole, fit).to_json())
         fit = fit if frozen else stream.fit(whole)
     return tried, alarms
+
+
+def replay_growing(stream):
+    """Like `replay` under `incremental`, where a faulty batch also waits behind up to six more."""
+    tried, alarms, rng = Counter(), Counter(), np.random.default_rng(0)
+    ends = stream.ends[len(stream.ends) // 4 - 1 :]
+    _, whole = stream.upto(ends[0], 0)
+    history, fit = History.seeded(whole), stream.fit(whole)
+
+    def judge(judged, edges, severities=SEVERITIES):
+        new = NewRows(np.diff(edges), edges[1:])
+        return period_gates(judged, new, history, severities, None)[0]
+
+    for number, (start, stop) in enumerate(zip(ends, ends[1:], strict=False)):
+        judged, _ = stream.upto(stop, start)
+        gates = judge(judged, [start, stop])
+        found = {"blocked": blocks(gates)}
+        found["warned"] = bool(failures([*gates, *drift_gates(judged, history, fit, True)]))
+        tried.update(found.keys())
+        alarms.update(trial for trial, alarm in found.items() if alarm)
+        for fault, broken in _broken(stream, judged, rng):
+            levels = SEVERITIES if fault == DOUBLED else COLUMN_GUARDS
+            tried["fault"] += 1
+            alarms["fault"] += blocks(judge(broken, [start, broken.stop], levels))
+        edges = ends[number : number + 8]
+        piled, _ = stream.upto(edges[-1], start)
+        tried["piled"] += 1
+        alarms["piled"] += blocks(judge(piled, edges))
+        i = rng.integers(len(stream.names))
+        if np.mean(np.nan_to_num(judged.values[i]) != 0) > 0.5:
+            broken = piled.only([i])
+            broken.values[0, broken.positions < stop] /= 100
+            tried["hidden"] += 1
+            alarms["hidden"] += blocks(judge(broken, edges, COLUMN_GUARDS))
+        new = NewRows(np.array([stop - start]), [stop])
+        history = period_gates(judged, new, history, {}, fit)[1]
+    return tried, alarms
+
+
+def growing_guards(folder, large):
+    results = {facts["name"]: replay_growing(Stream.load(facts)) for facts in STREAMS}
+    cells = {"healthy, blocked": ["blocked"], "healthy, warned": ["warned"]}
+    cells |= {"faults blocked": ["fault"], "seven healthy at once, blocked": ["piled"]}
+    _show("Guards under incremental", results, cells | {"first of seven /100, blocked": ["hidden"]})
 
 
 def _broken(stream, judged, rng):

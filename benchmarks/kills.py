@@ -27,18 +27,18 @@ def kills(folder, large):
     full_run(config)
     pipeline(folder, normalize={"minmax": {"range": [0, 2]}})
     # Most of a command is imports, so kills are timed from the moment that it starts to write.
-    run_seconds = _kill(folder, 600, "run", config)
-    rollback_seconds = _kill(folder, 600, "rollback", config)
+    run_seconds = kill(folder, 600, "run", config)
+    rollback_seconds = kill(folder, 600, "rollback", config)
     chance, seen = random.Random(0), Counter()
     uri = State.beside(config).tracking_uri
     client = MlflowClient(uri, uri)
     for top in range(3, 53 if large else 9):
         pipeline(folder, normalize={"minmax": {"range": [0, top]}})
         if top % 2:
-            _kill(folder, run_seconds * chance.random(), "run", config, "--refit")
+            kill(folder, run_seconds * chance.random(), "run", config, "--refit")
         else:
             ducknorm.run(config, refit=True)
-            _kill(folder, rollback_seconds * chance.random(), "rollback", config)
+            kill(folder, rollback_seconds * chance.random(), "rollback", config)
         seen["kills of a run" if top % 2 else "kills of a rollback"] += 1
         seen["orphan processes"] += _orphans(folder)
         stamp, rows, highest, staging = _published(database)
@@ -60,7 +60,7 @@ def kills(folder, large):
     table("kill -9 at random moments", ("", "count"), seen.items())
 
 
-def _kill(folder, seconds, *arguments):
+def kill(folder, seconds, *arguments):
     """Kill a command this long after it opens its MLflow run. Returns how long it then lived."""
     before = _logged_runs(folder)
     victim = subprocess.Popen(

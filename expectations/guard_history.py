@@ -18,7 +18,7 @@ from ducknorm.transforms.table_fit import TableFit
 
 FORMAT_VERSION = 1
 RECENT = 24  # more batches remember a longer season, but follow a trend later and store more
-_BLOCKS = 30  # more blocks show more of how batches differ, and also more noise
+BLOCKS = 30  # more blocks show more of how batches differ, and also more noise
 FEW_ROWS = 30  # statistics of so few rows are mostly noise, or a burst; more would delay blocking
 _FROM_REFERENCE = 400  # values that stand in for a fit's rows: two for each knot of its CDF
 _MAYBE_MISSING = 0.4  # a fit holds no row count, so even its fullest column may have had gaps
@@ -175,7 +175,7 @@ def beside_reference(
 
 
 def _blocks(observed: Observed) -> list[Observed]:
-    count = min(max(observed.sampled // FEW_ROWS, 1), _BLOCKS)
+    count = min(max(observed.sampled // FEW_ROWS, 1), BLOCKS)
     return [block for block in observed.blocks(count) if block.sampled]
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ducknorm.expectations.gates import FactGate
-from ducknorm.expectations.guard_history import FEW_ROWS, History
-from ducknorm.expectations.guards import SMALL_BATCH, guard_gates, small_batch_gates
+from ducknorm.expectations.guard_history import BLOCKS, FEW_ROWS, RECENT, History
+from ducknorm.expectations.guards import guard_gates, small_batch_gates
 from ducknorm.transforms.kernels.jit import Ints
 from ducknorm.transforms.maps.base import to_list
 from ducknorm.transforms.summaries.traits import traits_of
@@ -17,7 +17,7 @@ from ducknorm.transforms.summaries.watch import Observed
 from ducknorm.transforms.table_fit import TableFit
 
 _MOST_PARTS = 40  # more find a shorter fault after a long outage, each on a thinner sample
-_MOST_PERIODS = 400  # with more different values, a column counts rows and names no periods
+_LEAST_PART = 0.6  # of a usual batch: over a half, so that a usual batch is judged in one piece
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ def period_gates(
     fit: TableFit | None,
 ) -> tuple[list[FactGate], History]:
     """Return the gates, and the history with the rows added as if each part had had its own run."""
-    cuts = _cuts(new.sizes, history.batch_rows)
+    cuts = _cuts(new.sizes, history)
+    batch_rows = (*history.batch_rows, judged.rows)[-RECENT:]
     ends = judged.start + np.concatenate([[0], np.cumsum(new.sizes)])
     values = {name: level for name, level in severities.items() if name != "rows"}
     gates = small_batch_gates(judged.rows, history.batch_rows) if "rows" in severities else []
@@ -48,7 +49,7 @@ def period_gates(
             found = [replace(gate, wording=f"for {where}, {gate.wording}") for gate in found]
         gates += found
         history = history.extended(part, part, fit, history.rows + part.rows)
-    return _worst_of_each(gates), history
+    return _worst_of_each(gates), replace(history, batch_rows=batch_rows)
 
 
 def statistics_of(judged: Observed) -> list[dict[str, Any]]:
@@ -63,14 +64,11 @@ def statistics_of(judged: Observed) -> list[dict[str, Any]]:
     ]
 
 
-def _cuts(sizes: Ints, earlier_sizes: Sequence[int]) -> list[int]:
-    """Return where to cut the periods, so that each part is about as large as a usual batch."""
+def _cuts(sizes: Ints, history: History) -> list[int]:
+    """Return where to cut the periods, so that each part is like the batches that it is held to."""
     total = int(sizes.sum())
-    if len(sizes) <= _MOST_PERIODS:
-        usual = SMALL_BATCH * statistics.median(earlier_sizes or [0])
-    else:
-        usual = statistics.median(earlier_sizes or [total])
-    least = max(usual, FEW_ROWS + 1, total / _MOST_PARTS)
+    usual = statistics.median_low(history.batch_rows or [history.rows // BLOCKS])
+    least = max(_LEAST_PART * usual, FEW_ROWS + 1, total / _MOST_PARTS)
     ends = np.concatenate([[0], np.cumsum(sizes)])
     cuts = [0]
     while (cut := int(np.searchsorted(ends, ends[cuts[-1]] + least))) < len(sizes):

@@ -1,5 +1,6 @@
 """The flow behind `run` and `apply`. Each step is the file of its name in `ducknorm/steps/`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from ducknorm.request import Request
 from ducknorm.result import ResultJson, failed_checks, headline
 from ducknorm.steps.check_drift import check_drift
 from ducknorm.steps.check_source import check_source
-from ducknorm.steps.choose_basis import Reuse, choose_basis
+from ducknorm.steps.choose_basis import Basis, Reuse, choose_basis
 from ducknorm.steps.close_record import close_record
 from ducknorm.steps.evaluate import evaluate
 from ducknorm.steps.find_batch import find_batch
@@ -22,7 +23,7 @@ from ducknorm.steps.find_published import find_published
 from ducknorm.steps.fit_or_reuse import fit_or_reuse
 from ducknorm.steps.guard_columns import guard_columns
 from ducknorm.steps.guard_score import guard_score
-from ducknorm.steps.guard_source import guard_source
+from ducknorm.steps.guard_source import guard_expired, guard_source
 from ducknorm.steps.guarded import Guarded
 from ducknorm.steps.is_unchanged import is_unchanged
 from ducknorm.steps.log_run import log_run
@@ -30,7 +31,7 @@ from ducknorm.steps.log_unchanged import log_unchanged
 from ducknorm.steps.make_result import make_result
 from ducknorm.steps.open_source import open_source, typed_for_fit, with_rows
 from ducknorm.steps.open_workspace import open_workspace
-from ducknorm.steps.profile_rows import profile_rows
+from ducknorm.steps.profile_rows import Profile, profile_rows
 from ducknorm.steps.publish import publish
 from ducknorm.steps.refuse_codes import refuse_codes
 from ducknorm.steps.reject import reject
@@ -60,37 +61,39 @@ def normalize(request: Request) -> ResultJson:
             with recording(source, None) as record:
                 return task(reject, workspace, record, source, guarded)
 
+        def profile_all_rows(basis: Basis) -> Profile:
+            whole = with_rows(warehouse, source, dask_client)
+            inverses = request.inverse, request.inverse_target
+            columns = resolve_columns(whole, basis.frozen_fit, *inverses, basis.task)
+            return task(profile_rows, whole, columns, published.rows)
+
         batch = task(find_batch, workspace, source, published, basis) if workspace.grew else None
-        if alone := batch.alone if batch else None:
-            profile, source = alone.profile, alone.profile.source
-            checks = resolve_checks(request, source, profile.columns)
-        else:
-            source = with_rows(warehouse, source, dask_client)
-            columns = resolve_columns(
-                source, basis.frozen_fit, request.inverse, request.inverse_target, basis.task
-            )
-            checks = resolve_checks(request, source, columns)
-            profile = task(profile_rows, source, columns, published.rows)
+        alone = batch.alone if batch else None
+        profile = alone.profile if alone else profile_all_rows(basis)
+        checks = resolve_checks(request, profile.source, profile.columns)
         if is_unchanged(workspace, profile, published, batch):
-            with recording(source, profile.digest) as record:
+            with recording(profile.source, profile.digest) as record:
                 return task(log_unchanged, record, profile, published, basis)
         refuse_codes(profile, published)
         guarded += task(guard_source, request, profile, published, basis, batch)
         guarded += check_source(request, profile, alone)
         if not guarded.passed:
-            with recording(source, profile.digest) as record:
-                return task(reject, workspace, record, source, guarded, alone)
+            with recording(profile.source, profile.digest) as record:
+                return task(reject, workspace, record, profile.source, guarded, alone)
 
         if basis.reuse is Reuse.FIT_UNLESS_DRIFTED:
             basis = check_drift(basis, profile, guarded)
-            if basis.frozen_fit:  # it is applied with its own groups and offsets
-                columns = resolve_columns(source, basis.frozen_fit)
-                profile = task(profile_rows, source, columns, published.rows)
+            if batch and alone and not basis.frozen_fit:
+                batch, alone = replace(batch, rebuild="the fit is new"), None
+                guarded += guard_expired(request, batch)
+                profile = profile_all_rows(basis)
+            elif basis.frozen_fit and not alone:  # it is applied with its own groups and offsets
+                profile = profile_all_rows(basis)
         fitted = task(fit_or_reuse, profile, basis)
         evaluation = task(evaluate, profile, fitted)
         guarded += guard_score(request, evaluation, published, is_batch=bool(alone))
 
-        with recording(source, profile.digest) as record:
+        with recording(profile.source, profile.digest) as record:
             staged = task(transform, workspace, profile, fitted.fit, basis, batch, record.id)
             verdict = task(
                 validate, profile, staged, fitted.fit, evaluation.scores, checks, guarded
@@ -102,7 +105,9 @@ def normalize(request: Request) -> ResultJson:
                 *evaluation.notes,
                 *guarded.remarks,
             ]
-            result = make_result(workspace, source, record.id, verdict, warnings, notes, alone)
+            result = make_result(
+                workspace, profile.source, record.id, verdict, warnings, notes, alone
+            )
             result = task(log_run, workspace, record, profile, basis, guarded, verdict, result)
             if verdict.passed and not request.trial:
                 result = task(publish, workspace, staged, result)

@@ -219,10 +219,10 @@ class Settings(Section):
             yield ("dask",), message
         if self.fit and self.refit == "on_drift":
             yield ("refit",), "with `fit`, nothing is ever learned. Remove one of the two keys."
-        if self.incremental and self.refit != "never":
+        if self.incremental and self.refit == "always":
             message = (
-                "with `incremental`, old rows keep their values, so the fit never changes by "
-                "itself. Remove this key, and use `ducknorm run --refit` when you want a new fit."
+                "with `incremental`, old rows keep their values, so the fit cannot change on every "
+                "run. Remove this key, and use `ducknorm run --refit` when you want a new fit."
             )
             yield ("refit",), message
         for i, entry in enumerate(self.source_checks):

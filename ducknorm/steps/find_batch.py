@@ -1,13 +1,13 @@
 """Under `incremental`: finding the rows to redo, or the reason why all must be."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ducknorm.config.config import Config
 from ducknorm.config.digest import digest_of
 from ducknorm.errors import InputError
 from ducknorm.runtime.progress import say
-from ducknorm.steps.choose_basis import Basis
+from ducknorm.steps.choose_basis import Basis, Reuse
 from ducknorm.steps.find_published import Published
 from ducknorm.steps.match_rows import Matched, match_rows
 from ducknorm.steps.open_source import Source, growing_column
@@ -30,7 +30,13 @@ class Batch:
     """None if the published fit cannot be applied to the rows."""
     rebuild: str | None
     """Why every row must be written again, if it must."""
-    notes: tuple[str, ...] = ()
+    is_edited: bool = False
+
+    @property
+    def notes(self) -> list[str]:
+        if self.rebuild:
+            return [f"Every row was written again, because {self.rebuild}."]
+        return ["The output had been edited, so all of the source was redone."] * self.is_edited
 
     @property
     def alone(self) -> Matched | None:
@@ -50,6 +56,8 @@ def find_batch(
     earlier = Names(source.snapshot.types).find(stamp.growing.column)
     if not earlier or not Names(catalog.column_types(connection, output)).find(earlier):
         return None
+    if basis.reuse is Reuse.FIT_UNLESS_DRIFTED:
+        basis = replace(basis, reuse=Reuse.FIT)  # until the batch shows otherwise
     rebuild = _why_rebuild(workspace, source, basis, column)
     is_edited = not rebuild and _is_edited(workspace, published)
     growth = Growth(
@@ -68,9 +76,7 @@ def find_batch(
         if not rebuild:
             raise
         matched = None
-    notes = [f"Every row was written again, because {rebuild}."] if rebuild else []
-    notes += ["The output had been edited, so all of the source was redone."] if is_edited else []
-    return Batch(changes, matched, rebuild, tuple(notes))
+    return Batch(changes, matched, rebuild, is_edited)
 
 
 def growing_stamp(source: Source, basis: Basis, batch: Batch | None, run_id: str) -> Growing | None:

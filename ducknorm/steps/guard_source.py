@@ -45,7 +45,7 @@ def guard_source(
     new = _guard_batch(request, batch.matched, published, basis) if batch.matched else Guarded()
     failed = [check for check in new.checks if not check.passed]
     whole = _guard_table(request, profile, published, basis)
-    expiry = _guard_expired(request, batch)
+    expiry = guard_expired(request, batch)
     return Guarded(failed, new.records, accepted=new.accepted) + whole + expiry
 
 
@@ -77,7 +77,7 @@ def _guard_batch(request: Request, matched: Matched, published: Published, basis
     )
 
 
-def _guard_expired(request: Request, batch: Batch) -> Guarded:
+def guard_expired(request: Request, batch: Batch) -> Guarded:
     """Object to a rebuild that would drop the rows which only the output still has."""
     changes, severity = batch.changes, request.config.settings.guard.levels.get("rows")
     if not severity or not changes.expired_rows:

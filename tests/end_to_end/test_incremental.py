@@ -161,7 +161,7 @@ def test_a_changed_schema_or_a_dropped_output_rebuilds_under_the_same_fit(projec
         ({"incremental": {"column": "id", "lookback": "3d"}}, "Write a plain number"),
         ({"incremental": {"column": "sold", "lookback": "1 month"}}, "fixed length of time"),
         ({"incremental": "age", "columns": {"age": "log"}}, "so it passes through"),
-        ({"refit": "always"}, "never changes by itself"),
+        ({"refit": "always"}, "cannot change on every run"),
     ],
 )
 def test_a_mistake_is_refused_with_its_remedy(project, settings, message):
@@ -188,3 +188,13 @@ def test_partitioned_files_grow_by_their_key(project, dask):
     batch = growing.run()["batch"]
     assert (batch["range"], batch["rows_added"]) == ("w02, from w05", 2 * A_DAY)
     growing.assert_is_the_fit_of(duckdb.sql(f"FROM '{project.folder}/raw/*/*.parquet'").df())
+
+
+def test_on_drift_adds_batches_until_one_drifts_and_then_rebuilds(project):
+    growing = Growing(project, refit="on_drift")
+    growing.run()
+    project.append(days([10]))
+    assert growing.run()["batch"]["rows_added"] == A_DAY
+    project.append(days([11]).assign(age=lambda frame: frame.age + 60))
+    assert (growing.run()["batch"], project.current().version) == (None, 2)
+    growing.assert_is_the_fit_of()
