@@ -12,6 +12,10 @@ CAVEAT = (
     "The data is I-Cheng Yeh's concrete compressive strength (UCI, CC BY 4.0). It is a favourable "
     "case: on many tables normalizing changes little, and ducknorm then says so."
 )
+_POURS = """
+SELECT DATE '2024-01-01' + (hash(rowid) % 7)::INT AS poured_on, * FROM mixes ORDER BY 1, rowid
+"""
+"""The same rows, spread over a made-up week."""
 
 
 def build(folder: Path) -> Path:
@@ -36,5 +40,6 @@ def build(folder: Path) -> Path:
             connection.execute(
                 f"CREATE TABLE mixes AS FROM read_csv({file_literal(data)}, sample_size = -1)"
             )
+            connection.execute(f"CREATE TABLE pours AS {_POURS}")
         draft.replace(database)
     return folder / "mixes.yaml"

@@ -66,14 +66,16 @@ def output_hashes(connection: Connection, relation: str, layout: Layout) -> np.n
 
 
 def _hashes(values: Floats, rows: Rows) -> np.ndarray:
-    # Adding zero drops the sign of a zero, which storage may not keep.
-    return scrambled(row_hashes(values + 0.0)) ^ rows.extras[PASSED].to_numpy()
+    return scrambled(row_hashes(values)) ^ rows.extras[PASSED].to_numpy()
 
 
 def among(hashes: np.ndarray, published: np.ndarray) -> Bools:
     """Tell which rows are published. Of equal rows, as many are as the output has."""
+    published = np.sort(published)
+    if np.array_equal(np.sort(hashes), published):
+        return np.ones(len(hashes), bool)
     order = np.argsort(hashes, kind="stable")
-    ordered, published = hashes[order], np.sort(published)
+    ordered = hashes[order]
     earlier_copies = np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
     copies = np.searchsorted(published, ordered, "right") - np.searchsorted(published, ordered)
     found = np.empty(len(hashes), bool)

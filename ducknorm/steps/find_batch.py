@@ -52,6 +52,7 @@ def find_batch(
     column = growing_column(source)
     assert stamp and stamp.growing
     say("finding the new rows")
+    workspace.warehouse.set(parquet_metadata_cache=True)  # many small queries follow
     connection, output = workspace.warehouse.connection, workspace.output.published()
     earlier = Names(source.snapshot.types).find(stamp.growing.column)
     if not earlier or not Names(catalog.column_types(connection, output)).find(earlier):

@@ -115,7 +115,7 @@ def _compared(
         )
     }
     # A value far in the future is not the output's last, yet may be published.
-    last = workspace.warehouse.value(f"SELECT max({key})::VARCHAR FROM {output}")
+    last = workspace.warehouse.value(f"SELECT max({key})::VARCHAR FROM {published}")
     is_later = (
         f"coalesce({key} > {text(last)}, false)" if last and last == changes.last else "false"
     )

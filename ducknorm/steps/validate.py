@@ -54,10 +54,14 @@ def validate(
         checks += validator.judge_facts("exact", facts)
         gates = [*builtin_checks.sample_gates(evidence), *asked.sample_gates()]
         checks += validator.judge("sampled", evidence.frame(evidence.after), gates)
-        shapes = [
-            builtin_checks.normality_report(validator, evidence, f"normality {when}", side)
-            for when, side in (("before", evidence.before), ("after", evidence.after))
-        ]
+        shapes = (
+            [
+                builtin_checks.normality_report(validator, evidence, f"normality {when}", side)
+                for when, side in (("before", evidence.before), ("after", evidence.after))
+            ]
+            if staged.whole == staged.relation
+            else [[], []]
+        )
         records = [*guarded.records, validator.record()]
     if asked.between or asked.expectations:
         arguments = staged.whole, asked, pipeline, staged.relation

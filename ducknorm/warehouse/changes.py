@@ -13,6 +13,7 @@ from ducknorm.warehouse.connection import Connection
 from ducknorm.warehouse.ranges import Ranges, Span
 
 _BUCKETS = 4096  # for numbers: more redo fewer rows around a late one, and take longer to count
+_NEAR_FUTURE = dt.timedelta(days=2)  # room for any time zone; a later value is likely a mistake
 _MOST_SPANS = 32  # more skip more of the rows between late ones, and slow every scan
 
 
@@ -59,15 +60,19 @@ class Growth:
     def _extent(self, relation: str) -> tuple[str | None, str | None, bool]:
         """Return the first value, the last plausible one, and whether any is NULL."""
         plausible = {
-            "time": "value <= CAST(current_date + 2 AS TIMESTAMP)",
+            "time": f"value <= {text(str(dt.date.today() + _NEAR_FUTURE))}",
             "number": "isfinite(value::DOUBLE)",
         }.get(kind_of(self.column_type), "true")
-        ends = "min(value)::VARCHAR, max(value)::VARCHAR, count(value) < count(*)"
-        first, last, nulls = self._row(f"SELECT {ends} FROM {self._values(relation)}")
-        for where in (f"(SELECT {self._typed(last)} AS value)", self._values(relation)):
-            if found := self._value(f"(SELECT max(value) FROM {where} WHERE {plausible})"):
-                return first, found, nulls
-        return first, last, nulls
+        values = self._values(relation)
+
+        def end(where: str, order: str) -> str | None:
+            # Unlike `min` and `max`, this lets DuckDB skip row groups by their statistics.
+            return self._value(f"FROM {values} WHERE {where} ORDER BY value {order} LIMIT 1")
+
+        known = "value IS NOT NULL"
+        last = end(f"{known} AND {plausible}", "DESC") or end(known, "DESC")
+        nulls = self._value(f"SELECT 1 FROM {values} WHERE value IS NULL LIMIT 1")
+        return end(known, "ASC"), last, bool(nulls)
 
     def _less(self, value: str, lookback: float | dt.timedelta) -> str:
         """Return SQL for the value less the lookback, which is NULL beyond the column's type."""

@@ -120,8 +120,8 @@ class ParquetOutput(Output):
 
     def _changes_nothing(self) -> bool:
         """Tell whether the staged rows are the published ones."""
-        published = self._published()
-        if _metadata_of(published) is None:
+        only_adds = self.replacing and self.replacing.after
+        if only_adds or _metadata_of(self._published()) is None:
             return False
         replaced = self.replacing.inside(self.published()) if self.replacing else self.published()
         with _quiet_connection() as connection:

@@ -48,7 +48,7 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, project, monkey
             else ()
         ):
             result = invoke(*shlex.split(line, comments=True))
-            assert result.exit_code == 0, result.output
+            assert result.exit_code == line.endswith("# exit code 1"), result.output
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from ducknorm.demo import build
 R2 = {
     "bayesian_target": (0.60, 0.79),
     "classes": (0.37, 0.58),
+    "growing": (0.60, 0.83),
     "knn_minmax": (0.33, 0.67),
     "mixes": (0.60, 0.83),
     "monotone": (0.60, 0.86),

@@ -9,7 +9,7 @@ import numpy as np
 from ducknorm.errors import InputError, counted
 from ducknorm.transforms.groups import Grouping
 from ducknorm.transforms.kernels.batch import Batch
-from ducknorm.transforms.kernels.jit import Bools, Floats, Ints
+from ducknorm.transforms.kernels.jit import Bools, Floats, Ints, kernel
 
 SAMPLE_ROWS = 20_000  # more rows steady the choices and R², and slow every fold
 _SAMPLE_VALUES = 10_000_000  # a wide table gives up rows to keep its sample within 80 MB
@@ -125,11 +125,15 @@ class Sample:
         return Folds(labels, np.arange(count), ~np.eye(count, dtype=bool))
 
 
+@kernel
 def row_hashes(values: Floats) -> np.ndarray:
+    """Hash each row of a batch. All NaNs count as equal, and so do both zeros."""
     mixed = np.zeros(values.shape[1], np.uint64)
-    for column in values:
-        bits = np.where(np.isnan(column), np.nan, column).view(np.uint64)
-        mixed = (mixed ^ bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+    for column in range(len(values)):
+        for i in range(len(mixed)):
+            value = values[column, i]
+            bits = np.float64(value + 0.0 if value == value else np.nan).view(np.uint64)
+            mixed[i] = (mixed[i] ^ bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
     return mixed
 
 
