@@ -16,7 +16,7 @@ from ducknorm.expectations.gates import Fact, FactGate, SampleGate
 from ducknorm.expectations.row_conditions import RowCondition, read_condition
 from ducknorm.expectations.runnable import why_unrunnable
 from ducknorm.expectations.statistics import SHAPE_TESTS
-from ducknorm.transforms.names import Names
+from ducknorm.transforms.names import AnyNames, Names
 from ducknorm.transforms.recipe import Kind
 
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
@@ -101,6 +101,15 @@ def resolve(
     return Configured(matched.between, matched.normality, r2, expectations, normalized)
 
 
+def refuse_bad_expectations(config: Config, key: str) -> None:
+    """Raise every problem with the checks under `key` that shows without the table's columns."""
+    names = AnyNames(config.origin.locate)
+    for i, entry in enumerate(getattr(config.settings, key)):
+        if entry.expectation:
+            _expectation(entry.expectation, names, (key, i))
+    raise_all(names.problems)
+
+
 def _expectation(
     check: Expectation, names: Names, path: tuple[Any, ...]
 ) -> UsersExpectation | None:
@@ -140,7 +149,7 @@ def _condition(written: dict[str, Any] | None, names: Names, path: tuple[Any, ..
         names.complain(path, f"row_condition: {error.msg}. Write a pandas query, as in {example}.")
         return RowCondition()
     for column in condition.columns:
-        if column not in names.names:
+        if names.find(column) != column:
             hint = suggest(column, names.names)
             names.complain(path, f"row_condition: there is no column {column!r}. {hint}")
     return condition

@@ -44,3 +44,13 @@ class Names:
 
     def select_all(self, selectors: Iterable[str], *path: Any) -> list[str]:
         return [name for i, word in enumerate(selectors) for name in self.select(word, *path, i)]
+
+
+class AnyNames(Names):
+    """Stands in where the columns are not known: every word names one."""
+
+    def __init__(self, locate: Locate) -> None:
+        super().__init__([], locate)
+
+    def find(self, word: str) -> str:
+        return word

@@ -72,15 +72,26 @@ def init(
 
 @app.command()
 def plan(
-    config: ConfigPath, assignments: Assignments = None, json: Json = False, debug: Debug = False
+    configs: options.ConfigPaths,
+    assignments: Assignments = None,
+    no_data: options.NoData = False,
+    json: Json = False,
+    debug: Debug = False,
 ) -> None:
-    """Show what each column would get. Writes nothing."""
+    """Check the configs, and show what each column would get. Writes nothing."""
     with Terminal(json, debug) as terminal:
-        from ducknorm.cli.pipelines import loaded
+        from ducknorm.cli.pipelines import going_on, loaded
+        from ducknorm.commands.check_configs import Claims, plan_without_data
         from ducknorm.commands.plan import plan
 
-        with loaded(config, assignments) as pipeline:
-            views.show_plan(terminal, plan(pipeline))
+        claims = Claims()
+        for path in configs:
+            with going_on(terminal, path), loaded(path, assignments) as pipeline:
+                claims.add(pipeline)
+                if not no_data:
+                    views.show_plan(terminal, plan(pipeline))
+                else:
+                    views.show_valid(terminal, plan_without_data(pipeline), path)
 
 
 @app.command()

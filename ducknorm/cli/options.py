@@ -59,3 +59,4 @@ ToVersion = Annotated[
     int | None, Option("--to", min=1, metavar="N", help="Rebuild today's source under version N.")
 ]
 Columns = Annotated[str | None, Option(metavar="A,B", help="Only these fitted columns, in SQL.")]
+NoData = Annotated[bool, Option("--no-data", help="Check only what needs no data, as in CI.")]

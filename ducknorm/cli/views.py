@@ -98,6 +98,12 @@ def show_plan(terminal: Terminal, plan: dict[str, Any]) -> None:
     terminal.show(note, style="dim")
 
 
+def show_valid(terminal: Terminal, found: dict[str, Any], config: Path) -> None:
+    if terminal.as_json:
+        return terminal.json(found)
+    terminal.show(f"{config} is valid. Its columns were not looked at.")
+
+
 def show_leaderboard(terminal: Terminal, board: list[dict[str, Any]], config: Path) -> None:
     if terminal.as_json:
         for row in board:

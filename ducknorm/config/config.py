@@ -37,18 +37,18 @@ class Origin:
     """Names the place of a setting in error messages."""
 
     label: str
-    lines: dict[yaml_text.Path, int] = field(default_factory=dict)
+    places: dict[yaml_text.Path, str] = field(default_factory=dict)
+    """The file and line of each key, by its path in lower case."""
     overridden: dict[yaml_text.Path, str] = field(default_factory=dict)
 
     def locate(self, *path: str | int) -> str:
         keys = ".".join(str(part) for part in path if isinstance(part, str))
-        folded = {tuple(str(p).lower() for p in known): line for known, line in self.lines.items()}
         for known, flag in self.overridden.items():
             if path[: len(known)] == known:
                 return f"{flag} {keys}" if flag == "--set" else flag
         for end in range(len(path), 0, -1):
-            if line := folded.get(tuple(str(part).lower() for part in path[:end])):
-                return f"{self.label}:{line}: {keys}"
+            if place := self.places.get(yaml_text.folded(path[:end])):
+                return f"{place}: {keys}"
         return f"{self.label}: {keys}" if keys else self.label
 
 
@@ -60,6 +60,8 @@ class Config:
     """The keys as the file has them, with overrides applied and `${VAR}` unexpanded."""
     origin: Origin
     variables: Variables
+    files: tuple[Path, ...] = ()
+    """The YAML file, and those that it extends."""
 
     @property
     def name(self) -> str:

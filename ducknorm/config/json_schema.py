@@ -38,6 +38,7 @@ def json_schema() -> str:
     # In YAML an expectation is written under its own name.
     del schema["$defs"]["Expectation"], schema["$defs"]["CheckEntry"]["properties"]["expectation"]
     schema["$defs"]["CheckEntry"]["patternProperties"] = {"^expect_": {}}
+    schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return json.dumps(header | schema | {"title": "ducknorm pipeline"}, indent=1) + "\n"
 

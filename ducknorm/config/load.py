@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from ducknorm.config import yaml_text
 from ducknorm.config.base import Section
 from ducknorm.config.config import Config, Origin
+from ducknorm.config.extends import read, written_in
 from ducknorm.config.schema import Settings
 from ducknorm.config.variables import Variables
 from ducknorm.errors import InputError, raise_all, suggest
@@ -32,15 +33,7 @@ def load(
     path: str | Path, overrides: Mapping[str, Any] | None = None, flag: str = "--set"
 ) -> Config:
     """Load a YAML file. An override's key may reach into a section, as `evaluate.folds` does."""
-    try:
-        with open(path, "rb") as file:
-            text = file.read(yaml_text.MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(
-            f"cannot read the config {path}: {error.strerror}. Check the path, or write one with "
-            "`ducknorm init`."
-        ) from None
-    return load_text(text, Path(path).absolute(), str(path), overrides, flag)
+    return load_text(read(path), Path(path).absolute(), str(path), overrides, flag)
 
 
 def load_text(
@@ -51,19 +44,13 @@ def load_text(
     flag: str = "--set",
     located: bool = True,
 ) -> Config:
-    data, lines = yaml_text.parse(text, label)
-    if not isinstance(data, dict):
-        raise InputError(
-            f"{label} is not a pipeline. It needs keys such as `database:` and `source:`."
-        )
-    written = {key.lower(): value for key, value in data.items()}
-    if len(written) < len(data):
-        raise InputError(f"{label}: a key is given twice, in different letter case. Remove one.")
+    found = written_in(text, path, label)
+    written = found.keys
     overridden = {
         _override(written, key, value): flag.format(key=key)
         for key, value in (overrides or {}).items()
     }
-    origin = Origin(label, lines if located else {}, overridden)
+    origin = Origin(label, found.places if located else {}, overridden)
     variables = Variables()
     expanded = variables.expand(written)
     unset = "{}: the environment variable {} is not set. Export it first."
@@ -75,7 +62,7 @@ def load_text(
         problems = [(error["loc"], _explain(error)) for error in invalid.errors()]
     messages = [f"{origin.locate(*where)}: {problem}" for where, problem in problems]
     raise_all([variables.hide(message) for message in messages])
-    return Config(settings, path, written, origin, variables)
+    return Config(settings, path, written, origin, variables, found.files)
 
 
 def _override(written: dict[str, Any], key: str, value: Any) -> yaml_text.Path:

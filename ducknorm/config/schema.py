@@ -102,6 +102,8 @@ class Evaluate(Section):
 class Settings(Section):
     """One ducknorm pipeline."""
 
+    extends: str | None = None
+    """A YAML file whose keys are the defaults. Mappings merge, and the rest is replaced."""
     database: str | None = None
     """A DuckDB file. Paths are relative to the YAML file."""
     source: Annotated[SourceSettings, _or_bare("table", SourceSettings)]
@@ -203,6 +205,8 @@ class Settings(Section):
     def conflicts(self) -> Iterator[tuple[Path, str]]:
         """The place and message of each setting that is valid alone, but not with the others."""
         source, output = self.source, self.output
+        if self.extends:
+            yield ("extends",), "this can only be set in the YAML file itself."
         if not self.database and (source.table or (output and output.table)):
             remedy = "Add `database: warehouse.duckdb`, or use {file: path}."
             yield ("source" if source.table else "output",), f"a table needs a database. {remedy}"

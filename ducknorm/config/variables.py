@@ -1,4 +1,4 @@
-"""Expands `${VAR}` for a run, and hides its value wherever text is shown or stored."""
+"""Expands `${VAR}` and `${VAR:-default}`, and hides a value wherever text is shown or stored."""
 
 import re
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any
 from ducknorm.config.yaml_text import Path
 from ducknorm.runtime import environment
 
-_REFERENCE = re.compile(r"\$\{(\w+)\}")
+_REFERENCE = re.compile(r"\$\{(\w+)(?::-([^{}]*))?\}")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]*@")
 _SHORT = 6  # a shorter value is hidden only where it stands as a word of its own
 _KEYWORDS = ("status", "severity")  # programs read these, and they hold no text of the user's
@@ -38,12 +38,18 @@ class Variables:
     unset: list[tuple[Path, str]] = field(default_factory=list)
 
     def expand(self, data: Any) -> Any:
-        def value(name: str, path: Path) -> str:
-            if (found := environment.variable(name)) is None:
+        def value(name: str, default: str | None, path: Path) -> str:
+            found = environment.variable(name)
+            if not found and default is not None:
+                return default  # it stands in the file, so it is no secret
+            if found is None:
                 self.unset.append((path, name))
             return self.used.setdefault(name, found or "")
 
-        return map_text(data, lambda text, path: _REFERENCE.sub(lambda m: value(m[1], path), text))
+        def expanded(text: str, path: Path) -> str:
+            return _REFERENCE.sub(lambda match: value(match[1], match[2], path), text)
+
+        return map_text(data, expanded)
 
     def hide(self, text: str) -> str:
         """`text` with each variable's value replaced by `${VAR}`, and no password in any URL."""
@@ -65,4 +71,4 @@ class Variables:
         return map_text(data, hidden) if self.used else data
 
     def occur_in(self, data: Any) -> bool:
-        return any(f"${{{name}}}" in str(data) for name in self.used)
+        return bool(_REFERENCE.search(str(data)))

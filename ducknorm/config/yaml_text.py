@@ -28,6 +28,10 @@ _HINTS = {
 }
 
 
+def folded(path: Path) -> Path:
+    return tuple(str(part).lower() for part in path)
+
+
 def parse(text: bytes | str, place: str) -> tuple[Any, dict[Path, int]]:
     """Return the data, and the line of every key and list item."""
     if len(text) > MAX_BYTES:
