@@ -20,6 +20,7 @@ class Request:
     refit: bool = False
     accept: bool = False
     adopt: bool = False
+    watching: bool = False
     version: int | None = None
     """The model version to use. A run that is given one pins it."""
     inverse: bool = False
@@ -39,7 +40,7 @@ class Request:
 
     @property
     def trial(self) -> bool:
-        return bool(self.overrides or self.from_run) and not self.publish
+        return bool(self.overrides or self.from_run or self.watching) and not self.publish
 
     @property
     def stamped_as(self) -> Literal["run", "apply"]:

@@ -105,6 +105,7 @@ def run(
     refit: options.Refit = False,
     accept: options.Accept = False,
     adopt: options.Adopt = False,
+    watch: options.Watch = False,
     json: Json = False,
     debug: Debug = False,
 ) -> None:
@@ -117,6 +118,10 @@ def run(
         overrides = parse_overrides(assignments or ())
         flags = {"publish": publish, "rechoose": rechoose, "force": force}
         flags |= {"refit": refit, "accept": accept, "adopt": adopt}
+        if watch:
+            from ducknorm.cli.watch import watch_one
+
+            return watch_one(terminal, configs or [], overrides, from_run, flags)
         requests = []
         for path in list[Path | None](configs or ()) or [None]:
             with going_on(terminal, path):

@@ -60,3 +60,4 @@ ToVersion = Annotated[
 ]
 Columns = Annotated[str | None, Option(metavar="A,B", help="Only these fitted columns, in SQL.")]
 NoData = Annotated[bool, Option("--no-data", help="Check only what needs no data, as in CI.")]
+Watch = Annotated[bool, Option("--watch", help="Run a trial whenever the YAML is saved.")]

@@ -60,8 +60,6 @@ class Config:
     """The keys as the file has them, with overrides applied and `${VAR}` unexpanded."""
     origin: Origin
     variables: Variables
-    files: tuple[Path, ...] = ()
-    """The YAML file, and those that it extends."""
 
     @property
     def name(self) -> str:

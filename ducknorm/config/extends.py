@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,6 @@ class Written:
     keys: dict[str, Any]
     places: dict[yaml_text.Path, str]
     """The file and line of each key and list item, by its path in lower case."""
-    files: tuple[Path, ...]
 
 
 def read(path: str | Path, place: str | None = None) -> bytes:
@@ -57,20 +57,37 @@ def written_in(text: bytes | str, path: Path, label: str, heirs: Sequence[Path] 
         _rebase(keys, path.parent, heirs[0].parent)
     places = {yaml_text.folded(where): f"{label}:{line}" for where, line in lines.items()}
     if (parent := keys.pop("extends", None)) is None:
-        return Written(keys, places, (path,))
+        return Written(keys, places)
     base = _base(parent, f"{places['extends',]}: extends", label, [*heirs, path])
     inherited = dict(base.places)
     merged = _merged(base.keys, keys, (), inherited)
-    return Written(merged, inherited | places, (path, *base.files))
+    return Written(merged, inherited | places)
 
 
-def _base(written: Any, place: str, label: str, heirs: list[Path]) -> Written:
+def files_of(path: Path) -> list[Path]:
+    """Return a config's file and those that it extends, as far as they can be followed."""
+    files = [path.absolute()]
+    with suppress(InputError):
+        while len(files) < _MOST_FILES:
+            data = yaml_text.parse(read(files[-1]), "")[0]
+            keys = {key.lower(): data[key] for key in data} if isinstance(data, dict) else {}
+            files.append(Path(os.path.normpath(files[-1].parent / _named(keys.get("extends"), ""))))
+    return files
+
+
+def _named(written: Any, place: str) -> str:
+    """Return the path that `extends` names."""
     if not isinstance(written, str):
         raise InputError(f"{place}: name one YAML file, as in `extends: ../base.yaml`.")
     variables = Variables()
     relative = os.path.expanduser(variables.expand(written))
     for _, name in variables.unset:
         raise InputError(f"{place}: the environment variable {name} is not set. Export it first.")
+    return relative
+
+
+def _base(written: Any, place: str, label: str, heirs: list[Path]) -> Written:
+    relative = _named(written, place)
     path = Path(os.path.normpath(heirs[-1].parent / relative))
     if path.resolve() in [heir.resolve() for heir in heirs]:
         chain = " → ".join(each.name for each in (*heirs, path))

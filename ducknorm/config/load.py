@@ -62,7 +62,7 @@ def load_text(
         problems = [(error["loc"], _explain(error)) for error in invalid.errors()]
     messages = [f"{origin.locate(*where)}: {problem}" for where, problem in problems]
     raise_all([variables.hide(message) for message in messages])
-    return Config(settings, path, written, origin, variables, found.files)
+    return Config(settings, path, written, origin, variables)
 
 
 def _override(written: dict[str, Any], key: str, value: Any) -> yaml_text.Path:
