@@ -55,7 +55,7 @@ def to_sql(
     if not inverse and fit.target_column in columns:
         source_sql = _with_optional_target(source_sql, fit.target or "")
     group = levels.define(0, fit.grouping.sql()) if fit.grouping else None
-    replaced, added = list[str](), list[str]()
+    results = {}
     for column in columns:
         source = column if inverse else fit.source_of(column)
         offset = fit.offsets.get(fit.source_of(column), 0)
@@ -69,8 +69,13 @@ def to_sql(
         result = _column(fit, column, x, levels, group, inverse)
         if column in fit.fills and not inverse:
             result = f"coalesce({result}, {_fill(fit.fills[column], levels, group)})"
-        result = restored(result, offset if inverse else 0)
-        (replaced if source == column else added).append(f"{result} AS {name(column)}")
+        results[column] = restored(result, offset if inverse else 0)
+    # DuckDB copies the whole of a REPLACE list for each column, so the list holds only names.
+    last = len(levels.levels)
+    replaced, added = list[str](), list[str]()
+    for column, result in results.items():
+        is_added = not inverse and fit.source_of(column) != column
+        (added if is_added else replaced).append(f"{levels.define(last, result)} AS {name(column)}")
     star = "* REPLACE (\n  " + ",\n  ".join(replaced) + "\n)" if replaced else "*"
     inner = f"SELECT {', '.join([star, *added])}\nFROM {levels.over(source_sql)}"
     return _finished(inner, relation)
