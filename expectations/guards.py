@@ -66,7 +66,9 @@ def expiry_gate(rows: int, before: str, cause: str, severity: str) -> FactGate:
         f"every row must be written again because {cause}, but the output keeps "
         f"{counted(rows, 'row')} from before {before} that the source no longer has"
     )
-    advice = "Undo that change, or restore those rows in the source. To drop them, add --accept."
+    advice = (
+        "Do without the rebuild, or restore those rows in the source. To drop them, add --accept."
+    )
     fact = Fact("the count of rows that would be lost", rows, high=0)
     return FactGate(None, "guard.rows", [fact], severity, advice, wording)
 

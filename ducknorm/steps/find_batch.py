@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ducknorm.config.config import Config
 from ducknorm.config.digest import digest_of
-from ducknorm.errors import InputError
+from ducknorm.errors import InputError, counted
 from ducknorm.runtime.progress import say
 from ducknorm.steps.choose_basis import Basis, Reuse
 from ducknorm.steps.find_published import Published
@@ -36,7 +36,14 @@ class Batch:
     def notes(self) -> list[str]:
         if self.rebuild:
             return [f"Every row was written again, because {self.rebuild}."]
-        return ["The output had been edited, so all of the source was redone."] * self.is_edited
+        notes = ["The output had been edited, so all rows that the source has were redone."]
+        notes = notes if self.is_edited else []
+        if expired := self.changes.expired_rows:
+            before = f"{self.changes.ranges.column} {self.changes.expired_before}"
+            notes.append(
+                f"The output keeps {counted(expired, 'row')} from before {before}, as expired."
+            )
+        return notes
 
     @property
     def alone(self) -> Matched | None:

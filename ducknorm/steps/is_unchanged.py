@@ -19,7 +19,9 @@ def is_unchanged(
     if last.tag(logged_run.CONFIG_DIGEST) != workspace.config.digest() or not last.model_uri:
         return False
     if batch:
-        return bool(batch.alone and not (batch.alone.added or batch.alone.removed or batch.notes))
+        return bool(
+            batch.alone and not (batch.alone.added or batch.alone.removed or batch.is_edited)
+        )
     return (
         last.tag(logged_run.SOURCE_DIGEST) == profile.digest
         and profile.split_digest in (None, last.tag(logged_run.SPLIT_DIGEST))

@@ -55,11 +55,9 @@ class Matched:
         return self.rows_before - self.replaced + self.written
 
     def to_json(self) -> dict[str, Any]:
-        periods = self.new.labels
         return {
             "column": self.ranges.column,
             "range": self.ranges.shown,
-            "newest": str(periods[-1]) if len(periods) else None,
             "rows_written": self.written,
             "rows_added": self.added,
             "rows_replaced": self.replaced,

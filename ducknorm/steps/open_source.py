@@ -92,7 +92,8 @@ def growing_column(source: Source) -> str | None:
     if not (is_time or is_number or (snapshot.partitions and column in snapshot.keys)):
         message = (
             f"{holds}, but it must be a date, timestamp, number or partition key. Cast it in a "
-            "source query, or name another."
+            "source query, or name another. If it used to be a date, a new file has a value that "
+            "is none: mend that file."
         )
         raise InputError(config.problem(message, "incremental", "column"))
     is_duration = isinstance(incremental.lookback, timedelta)

@@ -45,17 +45,37 @@ class Growth:
         first, source_last, source_nulls = self._extent(self.source)
         _, last, output_nulls = self._extent(self.output)
         if first is None or source_last is None:
-            raise InputError(f"{self.column!r} is NULL in every row. Name another column.")
-        # A late row from before the rows that expired must not make those look deleted.
-        floor = self._value(f"greatest({self._typed(first)}, {self._typed(expired_before)})")
+            cause = f"{self.column!r} is NULL in every row" if source_nulls else "it has no rows"
+            raise InputError(f"nothing can be read from the source: {cause}. Load it first.")
+        floor = first
+        if expired_before:  # a stray older row must not make the rows that expired look deleted
+            floor = self._end(self.source, f"value >= {text(expired_before)}") or expired_before
         recent = self._less(f"least({self._typed(source_last)}, {self._typed(last)})", lookback)
         start = floor if redo_all else self._value(f"greatest({recent}, {self._typed(floor)})")
-        spans = self._backfilled(floor) if floor != first else []
-        spans += self._differing(f"value >= {text(floor)} AND value < {text(start)}")
-        ranges = Ranges(self.column, (*spans, (start, None)), source_nulls or output_nulls)
         older = f"(FROM {self.output} WHERE {name(self.column)} < {text(floor)})"
-        (expired,) = self._row(f"SELECT count(*) FROM {ranges.outside(older)}")
+        spans = self._backfilled(floor) if floor != first else []
+        if start != floor:
+            is_cut = self._count(older) and self._has_fewer(f"value = {text(floor)}")
+            lowest = f"value {'>' if is_cut else '>='} {text(floor)}"
+            spans += self._differing(f"{lowest} AND value < {text(start)}")
+        ranges = Ranges(self.column, (*spans, (start, None)), source_nulls or output_nulls)
+        expired = self._count(ranges.outside(older))
         return Changes(ranges, last, floor if expired else None, expired)
+
+    def _has_fewer(self, where: str) -> bool:
+        """Tell whether the source has fewer such rows, as when a purge cuts through a day."""
+        source, output = (
+            f"{self._values(each)} WHERE {where}" for each in (self.source, self.output)
+        )
+        return self._count(source) < self._count(output)
+
+    def _count(self, rows: str) -> int:
+        return self._row(f"SELECT count(*) FROM {rows}")[0]
+
+    def _end(self, relation: str, where: str, order: str = "ASC") -> str | None:
+        """Return the lowest or highest value. Unlike `min`, this lets DuckDB skip row groups."""
+        known = f"{self._values(relation)} WHERE value IS NOT NULL AND {where}"
+        return self._value(f"FROM {known} ORDER BY value {order} LIMIT 1")
 
     def _extent(self, relation: str) -> tuple[str | None, str | None, bool]:
         """Return the first value, the last plausible one, and whether any is NULL."""
@@ -63,16 +83,9 @@ class Growth:
             "time": f"value <= {text(str(dt.date.today() + _NEAR_FUTURE))}",
             "number": "isfinite(value::DOUBLE)",
         }.get(kind_of(self.column_type), "true")
-        values = self._values(relation)
-
-        def end(where: str, order: str) -> str | None:
-            # Unlike `min` and `max`, this lets DuckDB skip row groups by their statistics.
-            return self._value(f"FROM {values} WHERE {where} ORDER BY value {order} LIMIT 1")
-
-        known = "value IS NOT NULL"
-        last = end(f"{known} AND {plausible}", "DESC") or end(known, "DESC")
-        nulls = self._value(f"SELECT 1 FROM {values} WHERE value IS NULL LIMIT 1")
-        return end(known, "ASC"), last, bool(nulls)
+        last = self._end(relation, plausible, "DESC") or self._end(relation, "true", "DESC")
+        nulls = self._value(f"SELECT 1 FROM {self._values(relation)} WHERE value IS NULL LIMIT 1")
+        return self._end(relation, "true"), last, bool(nulls)
 
     def _less(self, value: str, lookback: float | dt.timedelta) -> str:
         """Return SQL for the value less the lookback, which is NULL beyond the column's type."""
@@ -99,17 +112,32 @@ class Growth:
         return [(run[0].first, run[-1].last) for run in found]
 
     def _backfilled(self, floor: str) -> list[Span]:
-        """Return the spans of expired rows that the source has again, and with more rows."""
-        buckets = [b for b in self._buckets(f"value < {text(floor)}") if b.differs and b.in_source]
-        for bucket in buckets:
-            if bucket.in_source <= bucket.in_output:
-                raise InputError(
-                    f"the source has {counted(bucket.in_source, 'row')} with {self.column!r} near "
-                    f"{bucket.first}, where the output keeps {bucket.in_output:,} that have "
-                    "expired. Redoing that range would lose them. Delete the late rows, or restore "
-                    "the expired ones."
-                )
-        return [(bucket.first, bucket.last) for bucket in buckets]
+        """Return the spans among the expired rows in which the source has more than the output."""
+        spans: list[Span] = []
+        buckets = self._buckets(f"value < {text(floor)}")
+        for is_new, run in groupby(buckets, lambda bucket: not bucket.in_output):
+            if is_new:
+                new = list(run)
+                spans.append((new[0].first, new[-1].last))
+            else:
+                spans += filter(None, [self._restored(b) for b in run if b.differs and b.in_source])
+        return spans
+
+    def _restored(self, bucket: "_Bucket") -> Span | None:
+        """Return the span of the source's rows in a bucket, if redoing it gains and loses none."""
+        within = f"value BETWEEN {text(bucket.first)} AND {text(bucket.last)}"
+        first, last = (self._end(self.source, within, order) or "" for order in ("ASC", "DESC"))
+        within = f"value BETWEEN {text(first)} AND {text(last)}"
+        source, output = (
+            f"FROM {self._values(e)} WHERE {within}" for e in (self.source, self.output)
+        )
+        if lost := self._count(f"({output} EXCEPT ALL {source})"):
+            raise InputError(
+                f"the source has rows with {self.column!r} at {first}, among rows that have "
+                f"expired. Redoing that range would lose {counted(lost, 'row')} that only the "
+                "output keeps. Delete the late rows, or restore the expired ones."
+            )
+        return (first, last) if self._count(f"({source} EXCEPT ALL {output})") else None
 
     def _buckets(self, where: str) -> list["_Bucket"]:
         bucket = self._bucket_sql()

@@ -106,7 +106,7 @@ def test_a_batch_is_recorded_checked_and_undone_by_itself(project):
     project.append(pd.concat([days([9], 5, 50_000), days([10])]))
     summary = growing.run()
     assert summary["batch"] | {"range": ""} == {
-        **{"column": "sold", "range": "", "newest": "2024-01-11", "rows_written": 365},
+        **{"column": "sold", "range": "", "rows_written": 365},
         **{"rows_added": 125, "rows_replaced": 240, "rows_removed": 0},
     }
     logged = project.runs()[-1].data

@@ -67,5 +67,18 @@ def test_expired_rows_stay_even_when_an_older_row_turns_up():
     found = growth("DATE", [1, *range(10, 25)], [*range(5, 20)])
     ranges = found.changes(0, changes.expired_before).ranges
     assert redone(found, ranges) == sorted([1, *range(5, 25)], key=str)
-    with pytest.raises(InputError, match="Redoing that range would lose them"):
+    with pytest.raises(InputError, match="Redoing that range would lose 1 row"):
         growth("DATE", [6, *range(10, 25)], [6, *range(5, 20)]).changes(0, changes.expired_before)
+
+
+def test_a_purge_is_expiry_even_beside_a_stray_row_or_through_a_day():
+    output = [-900, *range(5, 20), 12]
+    found = growth("DATE", [-900, *range(12, 25)], output)
+    ranges = found.changes(0, "2020-01-11").ranges
+    assert redone(found, ranges) == sorted([*output, *range(20, 25)], key=str)
+
+
+def test_expired_rows_that_come_back_in_part_are_left_alone():
+    found = growth("TIMESTAMP", [*range(9, 25)], [*range(5, 20)])
+    ranges = found.changes(0, "2020-01-06 00:00:00").ranges
+    assert redone(found, ranges) == sorted(range(5, 25), key=str)
