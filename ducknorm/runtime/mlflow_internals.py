@@ -83,6 +83,20 @@ def revisions() -> list[str]:
     return [script.revision for script in scripts.walk_revisions()]
 
 
+def forget_store(uri: str) -> None:
+    """Drop this process's connections to a store, which would go on using a deleted file."""
+    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as Tracking
+    from mlflow.tracking._model_registry.registry import ModelRegistryStoreRegistry
+    from mlflow.tracking._tracking_service.registry import TrackingStoreRegistry
+
+    for engines in (Tracking._engine_map, Registry._engine_map):
+        if uri in engines:
+            engines.pop(uri).dispose()
+            TrackingStoreRegistry._get_store_with_resolved_uri.cache_clear()
+            ModelRegistryStoreRegistry._get_store_with_resolved_uri.cache_clear()
+
+
 def upgrade(database: Path) -> None:
     """Migrate a store in place, as `mlflow db upgrade` does."""
     from mlflow.store.db.utils import _upgrade_db

@@ -34,6 +34,7 @@ def make_readable(state: State) -> None:
         if not database.exists():
             from mlflow import MlflowClient
 
+            mlflow_internals.forget_store(state.tracking_uri)
             MlflowClient(state.tracking_uri, state.tracking_uri)
         elif not _is_current(database):
             _migrate(state)

@@ -1,6 +1,7 @@
 """Growing tables: only the new rows are processed, and no row is lost or doubled."""
 
 import json
+import shutil
 
 import duckdb
 import numpy as np
@@ -197,4 +198,16 @@ def test_on_drift_adds_batches_until_one_drifts_and_then_rebuilds(project):
     assert growing.run()["batch"]["rows_added"] == A_DAY
     project.append(days([11]).assign(age=lambda frame: frame.age + 60))
     assert (growing.run()["batch"], project.current().version) == (None, 2)
+    growing.assert_is_the_fit_of()
+
+
+def test_a_given_fit_adds_batches_with_no_stored_state(project):
+    growing = Growing(project)
+    growing.run()
+    growing.assert_is_the_fit_of()
+    growing.configure(fit="fit.json")
+    growing.run()
+    shutil.rmtree(project.state.folder)
+    project.append(days([10]))
+    assert growing.run()["batch"]["rows_added"] == A_DAY
     growing.assert_is_the_fit_of()
