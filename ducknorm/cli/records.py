@@ -99,7 +99,7 @@ def _when(run: Row) -> str:
 
 def _status(run: Row) -> str:
     marks = [mark for mark in ("accepted", "pinned") if run[mark]]
-    if run["command"] == "apply":
+    if run["command"] == "apply" and run["status"] != "applied":
         marks.insert(0, "apply")
     status = run["status"].replace("_", " ")
     return f"{status} ({', '.join(marks)})" if marks else status

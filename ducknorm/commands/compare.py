@@ -1,8 +1,7 @@
-"""`ducknorm compare`: every method on the same folds, each as an MLflow run. Publishes nothing."""
+"""`ducknorm compare`: every method on the same folds, as nested MLflow runs. Publishes nothing."""
 
-import uuid
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ducknorm.config.config import Config
@@ -13,7 +12,7 @@ from ducknorm.tracking import contents
 from ducknorm.tracking.recorder import Recorder
 from ducknorm.tracking.store import Store
 from ducknorm.transforms.evaluation.models import Model
-from ducknorm.transforms.evaluation.scores import evaluate
+from ducknorm.transforms.evaluation.scores import Scores, evaluate
 from ducknorm.transforms.fit_table import fit_table
 from ducknorm.transforms.methods import METHODS
 from ducknorm.transforms.recipe import Recipe
@@ -21,6 +20,31 @@ from ducknorm.transforms.spec import PLANNERS, Spec
 
 _UNIFORM = {"quantile": {"distribution": "uniform"}}
 _METHODS = [*(name for name in METHODS if name != "curve"), _UNIFORM, *PLANNERS]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One method under one model, with its scores or the reason that it has none."""
+
+    spec: Spec | None
+    """None stands for the methods as configured."""
+    model: Model
+    scores: Scores | None = None
+    methods: tuple[tuple[str, str], ...] = ()
+    """Each column, with what was fitted to it."""
+    problem: str | None = None
+
+    @property
+    def label(self) -> str:
+        return str(self.spec or "as configured")
+
+    @property
+    def name(self) -> str:
+        return f"{self.label} · {self.model}"
+
+    @property
+    def r2(self) -> float:
+        return self.scores.after if self.scores else float("-inf")
 
 
 def compare(config: Config, models: Sequence[Model]) -> list[dict[str, Any]]:
@@ -32,16 +56,26 @@ def compare(config: Config, models: Sequence[Model]) -> list[dict[str, Any]]:
     if not profile.samples.scored or not profile.recipe.specs:
         message = " ".join(["there is nothing to compare.", *profile.warnings])
         raise InputError(config.problem(message, "target"))
-    candidates: list[Spec | None] = [Spec.parse(method) for method in _METHODS]
-    if all(_with_method(profile.recipe, spec) != profile.recipe for spec in candidates):
-        candidates.append(None)
+    specs: list[Spec | None] = [Spec.parse(method) for method in _METHODS]
+    if all(_with_method(profile.recipe, spec) != profile.recipe for spec in specs):
+        specs.append(None)
     store = Store(config.state, config.name)
-    comparison = uuid.uuid4().hex[:8]
     board = []
-    for model in models or [config.settings.evaluate.model]:
-        rows = [_score(store, comparison, profile, model, spec) for spec in candidates]
-        board += sorted(rows, key=lambda row: -row["r2"]["after"] if row["r2"] else float("inf"))
-    return board
+    for model in dict.fromkeys(models or [config.settings.evaluate.model]):
+        candidates = [_score(profile, model, spec) for spec in specs]
+        board += sorted(candidates, key=lambda candidate: -candidate.r2)
+    run_ids = _log_comparison(store, profile, [each for each in board if each.scores])
+    return [
+        {
+            "model": candidate.model,
+            "method": candidate.label,
+            "tracking_uri": store.uri,
+            "r2": candidate.scores.to_json() if candidate.scores else None,
+            "problem": candidate.problem,
+            "run_id": run_ids.get(candidate.name),
+        }
+        for candidate in board
+    ]
 
 
 def _with_method(recipe: Recipe, spec: Spec | None) -> Recipe:
@@ -51,38 +85,50 @@ def _with_method(recipe: Recipe, spec: Spec | None) -> Recipe:
     return replace(recipe, specs=dict.fromkeys(recipe.specs, spec), target_spec=None)
 
 
-def _score(
-    store: Store, comparison: str, profile: Profile, model: Model, spec: Spec | None
-) -> dict[str, Any]:
-    """Score one candidate, and log it as a run."""
+def _score(profile: Profile, model: Model, spec: Spec | None) -> Candidate:
     assert profile.samples.scored
-    config, snapshot = profile.source.config, profile.source.snapshot
-    label = str(spec or "as configured")
-    say(f"scoring {label} with {model}")
-    row: dict[str, Any] = {"model": model, "method": label, "tracking_uri": store.uri}
-    row |= dict.fromkeys(("r2", "problem", "run_id"))
+    config = profile.source.config
+    candidate = Candidate(spec, model)
+    say(f"scoring {candidate.label} with {model}")
     recipe = replace(_with_method(profile.recipe, spec), model=model)
     try:  # a method that cannot take the data is shown with the reason, not dropped
-        learned = fit_table(recipe, SampledSource(profile))
+        fit = fit_table(recipe, SampledSource(profile)).fit
     except InputError as error:
         cause = str(error).splitlines()[0].partition(":")[0]
-        return row | {"problem": config.variables.hide(cause)}
+        return replace(candidate, problem=config.variables.hide(cause))
     scores = evaluate(recipe, profile.samples.scored, model, config.settings.evaluate.folds)
     if not scores:
-        return row | {"problem": "the target varies in too few folds"}
-    shown = config.changed(evaluate=config.filled()["evaluate"] | {"model": model})
-    params = {}
-    if spec:
-        shown = shown.changed(normalize=spec.written(), columns={}, normalize_target="none")
-        params = {"normalize": label, "normalize_target": "none"}
-    recorder = Recorder(store, shown, "compare", f"{label} · {model}", locked=False)
-    contents.log_setup(recorder, snapshot, profile.digest, model=model, **params)
-    curved = [c for c in learned.fit.columns if learned.fit.method_of(c) == "monotone"]
+        return replace(candidate, problem="the target varies in too few folds")
     methods = dict.fromkeys(recipe.specs, "none")
-    methods |= {c: learned.fit.description_of(c) for c in methods if c in learned.fit.places}
-    contents.log_methods(
-        recorder, methods | dict.fromkeys(curved, "monotone"), snapshot.rows, scores
-    )
-    recorder.log(tags={"ducknorm.comparison": comparison})
-    recorder.end("compared", scores.verdict())
-    return row | {"r2": scores.to_json(), "run_id": recorder.id}
+    methods |= {column: fit.description_of(column) for column in methods if column in fit.places}
+    methods |= {column: "monotone" for column in fit.columns if fit.method_of(column) == "monotone"}
+    return replace(candidate, scores=scores, methods=tuple(methods.items()))
+
+
+def _log_comparison(store: Store, profile: Profile, scored: list[Candidate]) -> dict[str, str]:
+    """Log a parent with the best one's figures, and nest each under it. Returns ids by name."""
+    if not scored:
+        return {}
+    say("logging")
+    best = max(scored, key=lambda candidate: candidate.r2)
+    parent = _log(store, profile, best, f"compare · best: {best.name}")
+    # MLflow lists the newest first.
+    return {each.name: _log(store, profile, each, each.name, parent) for each in reversed(scored)}
+
+
+def _log(
+    store: Store, profile: Profile, candidate: Candidate, name: str, parent: str | None = None
+) -> str:
+    """Log a candidate as a run that `--from-run` can repeat, and return the run's id."""
+    assert candidate.scores
+    config, snapshot = profile.source.config, profile.source.snapshot
+    shown = config.changed(evaluate=config.filled()["evaluate"] | {"model": candidate.model})
+    params = {}
+    if spec := candidate.spec:
+        shown = shown.changed(normalize=spec.written(), columns={}, normalize_target="none")
+        params = {"normalize": candidate.label, "normalize_target": "none"}
+    recorder = Recorder(store, shown, "compare", name, locked=False, parent=parent)
+    contents.log_setup(recorder, snapshot, profile.digest, model=candidate.model, **params)
+    contents.log_methods(recorder, dict(candidate.methods), snapshot.rows, candidate.scores)
+    recorder.end("compared", candidate.scores.verdict())
+    return recorder.id

@@ -30,7 +30,7 @@ def run_request(
 def _logged_config(path: Path | None, run_id: str, overrides: dict[str, Any]) -> Config:
     """Load a run's config from MLflow. `path` locates the state folder, and relative paths."""
     from ducknorm.tracking import store
-    from ducknorm.tracking.recorder import COMMAND, CONFIG_PATH
+    from ducknorm.tracking.recorder import CONFIG_PATH
 
     environment.hush()
     state = State.beside((path or Path("_")).absolute())
@@ -44,7 +44,7 @@ def _logged_config(path: Path | None, run_id: str, overrides: dict[str, Any]) ->
             f"{store.without_password(state.tracking_uri)}. Copy the id from "
             "the MLflow UI, and name the pipeline's YAML so that its state folder is found."
         )
-    if run.data.tags.get(COMMAND) == "apply":
+    if run.data.tags.get(store.COMMAND) == "apply":
         raise InputError(
             f"--from-run: {run_id} was made by `ducknorm apply`. Repeat it with apply and "
             "--version."

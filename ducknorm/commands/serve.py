@@ -48,7 +48,8 @@ def serve(
             server = held.enter_context(servers.start_prefect(state, True, ports))
             password_file = state.prefect_home / "password"
             lines = [f"Prefect: {server.url}  (the password is in {password_file})"]
-        children, links = _mlflow(held, configs, mlflow_port)
+        uis, links = _mlflow(held, configs, mlflow_port)
+        children: list[Child] = [*uis]
         if server:
             server.wait("/api/health")
             children.append(server)
@@ -56,7 +57,7 @@ def serve(
         pipelines = [text for config in configs for text in (str(config.path), config.name)]
         log = state.make("logs") / "runs.log"
         command = "ducknorm.flows.schedule", [str(ready), os.getcwd(), *pipelines]
-        variables = os.environ | client_variables(state, server)
+        variables = os.environ | client_variables(state, server) | _ui_variable(uis)
         scheduler = Child("the scheduler", *command, variables, log, folder=log.parent)
         children.append(held.enter_context(scheduler))
         _watch(children, until=ready.exists)
@@ -84,7 +85,7 @@ def _load_all(paths: Sequence[Path]) -> list[Config]:
 
 def _mlflow(
     held: ExitStack, configs: Sequence[Config], port: int | None
-) -> tuple[list[Child], list[str]]:
+) -> tuple[list[Server], list[str]]:
     """Start a UI for each state folder, unless a team has one. Returns them, and the links."""
     remote = os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
     uis: dict[State, Server] = {}
@@ -100,10 +101,16 @@ def _mlflow(
         with explained(config):
             store = Store(config.state, config.name)
             site = store.uri if remote else uis[config.state].url
-            links.append(servers.runs_link(site, store.experiment()))
+            token = None if remote else config.state.mlflow_token()
+            links.append(servers.runs_link(site, store.experiment(), token))
     for server in uis.values():
         server.wait("/health")
     return list(uis.values()), links
+
+
+def _ui_variable(uis: Sequence[Server]) -> dict[str, str]:
+    """Give scheduled runs the local UI's address, for their links, if they all share one."""
+    return {"DUCKNORM_MLFLOW_UI": uis[0].url} if len(uis) == 1 else {}
 
 
 def _when(config: Config) -> str:

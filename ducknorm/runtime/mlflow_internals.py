@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from ducknorm.runtime.state import State, sqlite_uri
 
@@ -107,8 +108,10 @@ def configure_server(state: State) -> None:
     }
 
 
-def server_app() -> object:
+def server_app() -> Any:
     """Return the UI's ASGI app. One process is quicker to start and stop than `mlflow server`."""
-    from mlflow.server.asgi import app
+    from mlflow.server.assistant.api import assistant_router
+    from mlflow.server.fastapi_app import create_fastapi_app
 
-    return app
+    assistant_router.routes.clear()  # the assistant runs commands on this machine
+    return create_fastapi_app()

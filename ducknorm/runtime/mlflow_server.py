@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ducknorm.runtime import mlflow_internals, mlflow_store
 from ducknorm.runtime.child import serve_app
+from ducknorm.runtime.mlflow_sign_in import SignIn
 from ducknorm.runtime.state import State
 
 
@@ -13,7 +14,8 @@ def _app(port: int) -> object:
     mlflow_internals.configure_server(state)
     if state.tracks_locally:  # or the first request could migrate the store with no backup
         mlflow_store.make_ready(state)
-    return mlflow_internals.server_app()
+    app = mlflow_internals.server_app()
+    return SignIn(app, state.prefect_password(), state.mlflow_token(), port)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from ducknorm.runtime.environment import PRIVATE
 from ducknorm.runtime.state import State, sqlite_uri
 
 PREFECT_PORT, MLFLOW_PORT = 4200, 5000
+MLFLOW_VIEW = "ducknorm"  # the key of the saved view that links open
 TASK_FLUSH_SECONDS = 1  # how long a task's state may take to show in the local Prefect server
 
 
@@ -51,6 +52,8 @@ def start_mlflow(state: State, ports: Sequence[int]) -> Server:
     return Server("the MLflow UI", module, [str(state.folder)], os.environ | PRIVATE, log, ports)
 
 
-def runs_link(server_url: str, experiment: str | None) -> str:
-    runs = f"#/experiments/{experiment}/runs?workflowType=machine_learning"
-    return f"{server_url.rstrip('/')}/{runs}" if experiment else server_url
+def runs_link(server_url: str, experiment: str | None, token: str | None = None) -> str:
+    """Return the link to a pipeline's saved view. With a `token`, it signs in to the local UI."""
+    home = f"{server_url.rstrip('/')}/{f'?token={token}' if token else ''}"
+    view = f"workflowType=machine_learning&viewStateShareKey={MLFLOW_VIEW}"
+    return f"{home}#/experiments/{experiment}/runs?{view}" if experiment else home

@@ -1,5 +1,6 @@
 """The state folder: where things are in it, and the locks that let processes share it."""
 
+import hmac
 import os
 import secrets
 import shutil
@@ -69,6 +70,10 @@ class State:
                 path.touch(mode=0o600)
                 path.write_text(f"ducknorm:{secrets.token_urlsafe(24)}\n")
             return path.read_text().strip()
+
+    def mlflow_token(self) -> str:
+        """What signs a browser in to the local MLflow UI. It does not give the password away."""
+        return hmac.new(self.prefect_password().encode(), b"mlflow", "sha256").hexdigest()[:40]
 
     def is_running(self, pipeline: str) -> bool:
         return is_locked(self._lock_file(pipeline))

@@ -8,6 +8,7 @@ from ducknorm.steps.validate import Verdict
 from ducknorm.tracking.contents import result_file
 from ducknorm.tracking.recorder import Recorder
 from ducknorm.tracking.store import REPORT_FILE
+from ducknorm.tracking.version_description import describe_version
 
 
 def close_record(
@@ -17,6 +18,7 @@ def close_record(
     store, config = workspace.store, workspace.config
     if result["status"] == "published" and workspace.request.command == "run":
         version = store.make_current(store.client.get_run(recorder.id))
+        describe_version(store, version)
         result = result | {"model_uri": store.uri_of(version)}
     report = page(without_examples(result), verdict.evidence)
     if not (path := recorder.local_path(REPORT_FILE)):

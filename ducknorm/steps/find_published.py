@@ -9,7 +9,8 @@ from ducknorm.steps.open_source import read_only
 from ducknorm.steps.open_workspace import Workspace, open_output
 from ducknorm.tracking.logged_run import RESTORED_BY, SOURCE_DIGEST, LoggedRun
 from ducknorm.tracking.ownership import other_owner
-from ducknorm.tracking.store import STATUS, Store, if_present
+from ducknorm.tracking.store import Store, if_present
+from ducknorm.tracking.version_description import describe_version
 from ducknorm.warehouse.connection import Warehouse
 
 
@@ -81,15 +82,14 @@ def _finish_killed(store: Store, run_id: str | None, applied_run_id: str | None)
         for run, status in ((last, "published"), (rollback, "rolled_back")):
             if run and run.is_open:
                 _make_current(last)
-                store.client.set_tag(run.id, STATUS, status)
-                store.client.set_terminated(run.id)
+                store.end_run(run.id, status)
     store.close_abandoned(applied_run_id)
 
 
 def _make_current(last: LoggedRun) -> None:
     if last.store.run(last.model_run):
         with if_present():  # someone may have deleted its model; this run then logs a new one
-            last.store.make_current(last.run)
+            describe_version(last.store, last.store.make_current(last.run))
 
 
 def _moved_alias(store: Store, last: LoggedRun, restores: bool) -> list[str]:

@@ -7,10 +7,10 @@ from ducknorm.steps.find_published import Published
 from ducknorm.steps.is_unchanged import was_rolled_back
 from ducknorm.steps.profile_rows import Profile
 from ducknorm.tracking.contents import BATCH_METRICS
-from ducknorm.tracking.logged_run import PINNED
+from ducknorm.tracking.logged_run import PINNED, LoggedRun
 from ducknorm.tracking.ownership import claim_name
 from ducknorm.tracking.recorder import Recorder
-from ducknorm.tracking.store import MODEL_RUN
+from ducknorm.tracking.store import MODEL_RUN, REPORT_FILE
 
 _HELD = (
     "This source and config are the ones that were rolled back, so they are not published again. "
@@ -38,5 +38,11 @@ def log_unchanged(
     pin = {PINNED: last.pinned_under} if basis.pinned else {}
     recorder.log(metrics=metrics, tags={MODEL_RUN: last.model_run} | pin)
     claim_name(recorder.store, recorder.config)
-    recorder.end("unchanged", markdown(result))
+    recorder.end("unchanged", f"{_report_link(last)}\n\n{markdown(result)}")
     return result
+
+
+def _report_link(last: LoggedRun) -> str:
+    """Return a Markdown link that holds at whatever address MLflow is served."""
+    page = f"#/experiments/{last.run.info.experiment_id}/runs/{last.id}/artifacts/{REPORT_FILE}"
+    return f"[The report of run {last.id[:8]}]({page}) still applies."

@@ -15,7 +15,7 @@ from ducknorm.warehouse.source import Snapshot
 
 BATCH_METRICS = ("rows_written", "rows_added", "rows_replaced", "rows_removed")
 CHARTED_COLUMNS = 50
-"""Later columns have their statistics in columns.json only: MLflow's charts slow down."""
+"""Later columns have their skew in columns.json only: MLflow's charts slow down."""
 
 
 def log_setup(recorder: Recorder, snapshot: Snapshot, digest: str | None, **changed: Any) -> None:
@@ -69,13 +69,15 @@ def log_findings(
             {"column": column, "method": methods[column], "reason": facts["reason"]} | flat
         )
         if i < CHARTED_COLUMNS:
-            metrics |= {f"{key}/{keys[column]}": value for key, value in flat.items()}
+            metrics |= {f"skew_{side}/{keys[column]}": facts[side].get("skew") for side in sides}
     log_methods(recorder, methods, result["rows"], scores)
     blocks = [check.blocks for check in failed_checks(result)]
     metrics |= {"checks_failed": blocks.count(True), "checks_warned": blocks.count(False)}
     batch = result["batch"] or {}
     metrics |= {key: count for key, count in batch.items() if key in BATCH_METRICS}
     recorder.log({"range": f"{batch['column']} {batch['range']}"} if batch else {}, metrics)
+    if subject := _subject(result, recorder.trial):
+        recorder.set_subject(subject)
     recorder.tables({"columns.json": table, "guard_statistics.json": guard_statistics})
     record = {
         key: [item for each in records for item in each[key]] for key in ("suites", "results")
@@ -85,6 +87,16 @@ def log_findings(
     if recorder.config.settings.data_docs:
         files |= {f"data_docs/{file}": page for file, page in data_docs(hidden).items()}
     recorder.files(files)
+
+
+def _subject(result: ResultJson, trial: bool) -> str | None:
+    """Return what says more than the method in a run's name. A trial is known by its overrides."""
+    if trial:
+        return None
+    if check := next((check for check in failed_checks(result) if check.blocks), None):
+        return f"{check.name} of {check.column}" if check.column else check.name
+    batch = result["batch"]
+    return f"batch {batch['column']} {batch['range']}" if batch else None
 
 
 def pinned_yaml(config: Config, fit: TableFit, scores: Scores | None) -> str:

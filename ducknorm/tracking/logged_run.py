@@ -10,8 +10,7 @@ from mlflow.entities import Run
 
 from ducknorm.config.config import Config
 from ducknorm.result import ResultJson
-from ducknorm.tracking.recorder import COMMAND
-from ducknorm.tracking.store import MODEL_RUN, STATUS, Store
+from ducknorm.tracking.store import COMMAND, MODEL_RUN, STATUS, Store
 from ducknorm.transforms.evaluation.classes import Task, named_task
 from ducknorm.transforms.table_fit import TableFit
 

@@ -25,9 +25,20 @@ from ducknorm.config import yaml_text
 from ducknorm.config.config import Config
 from ducknorm.runtime.mlflow_internals import without_active_model
 from ducknorm.tracking.model import save_model
-from ducknorm.tracking.store import CONFIG_FILE, MODEL_ID, OWNER, STATUS, Store, local_folder
+from ducknorm.tracking.run_names import run_name
+from ducknorm.tracking.store import (
+    COMMAND,
+    CONFIG_FILE,
+    MODEL_ID,
+    OWNER,
+    RUN_NAME,
+    TRIAL,
+    Store,
+    local_folder,
+)
 
-CONFIG_PATH, COMMAND = "ducknorm.config_path", "ducknorm.command"
+CONFIG_PATH = "ducknorm.config_path"
+_RUNNING = "running"
 
 
 def key_names(columns: Iterable[str]) -> dict[str, str]:
@@ -46,13 +57,19 @@ class Recorder:
         store: Store,
         config: Config,
         command: str,
-        title: str | None = None,
+        subject: str = "",
         locked: bool = True,
+        trial: bool = False,
+        parent: str | None = None,
     ) -> None:
-        """Start the run. If it is `locked`, the pipeline's next run may close it as abandoned."""
+        """Start the run. If it is `locked`, the pipeline's next run may close it as abandoned.
+
+        `subject` follows the outcome in the run's name. In a comparison it is the whole name.
+        """
         self.store = store
         self.client = store.client
         self.config = config
+        self.trial = trial
         self.hide = config.variables.hide
         self.experiment = store.experiment() or ""
         tags = {
@@ -62,10 +79,16 @@ class Recorder:
             "mlflow.source.name": config.path.name,
             "mlflow.source.type": "LOCAL",
         }
-        owner = {OWNER: store.owner} if locked else {}
-        self.run = self.client.create_run(self.experiment, tags=tags | owner, run_name=title)
+        tags |= {OWNER: store.owner} if locked else {}
+        tags |= {TRIAL: "true"} if trial else {}
+        tags |= {"mlflow.parentRunId": parent} if parent else {}
+        name = run_name("" if command == "compare" else _RUNNING, self.hide(subject))
+        self.run = self.client.create_run(self.experiment, tags=tags, run_name=name)
         self.id: str = self.run.info.run_id
         self.files({CONFIG_FILE: yaml_text.dump(config.filled())})
+
+    def set_subject(self, subject: str) -> None:
+        self.client.set_tag(self.id, RUN_NAME, run_name(_RUNNING, self.hide(subject)))
 
     def log(
         self,
@@ -131,6 +154,5 @@ class Recorder:
         return folder / file if folder else None
 
     def end(self, status: str, description: str) -> None:
-        self.log(tags={STATUS: status, "mlflow.note.content": description})
-        failed = status in ("rejected", "error")
-        self.client.set_terminated(self.id, "FAILED" if failed else "FINISHED")
+        self.log(tags={"mlflow.note.content": description})
+        self.store.end_run(self.id, status)

@@ -9,10 +9,7 @@ from mlflow.entities import Run
 from ducknorm.config.config import Config
 from ducknorm.errors import InputError
 from ducknorm.result import ResultJson, failed_checks
-from ducknorm.tracking.recorder import COMMAND
-from ducknorm.tracking.store import MODEL_RUN, STATUS, Store
-
-_USES_A_VERSION = ("published", "unchanged", "rolled_back")
+from ducknorm.tracking.store import COMMAND, MODEL_RUN, STATUS, USES_A_VERSION, Store, status_tag
 
 
 def existing_store(config: Config) -> Store:
@@ -49,12 +46,13 @@ class RunFacts:
     def of(cls, store: Store, run: Run) -> Self:
         tags, metrics = run.data.tags, run.data.metrics
         # A run has no status until it ends, or until the next run finds it killed.
-        status = tags.get(STATUS, "unfinished")
+        # The first release tagged an `apply` as published.
+        status = status_tag(tags.get(STATUS, "unfinished"), tags.get(COMMAND))
         has_findings = status == "rejected" or (
-            status == "published" and metrics.get("checks_warned")
+            status in ("published", "applied") and metrics.get("checks_warned")
         )
         result = store.result_of(run.info.run_id) if has_findings else None
-        version = store.version_from(model_run(run)) if status in _USES_A_VERSION else None
+        version = store.version_from(model_run(run)) if status in USES_A_VERSION else None
         current = store.version(None) if version else None
         rows = metrics.get("rows", result["rows"] if result else None)
         started = datetime.fromtimestamp(run.info.start_time / 1000, UTC)

@@ -4,13 +4,13 @@ import json
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
 from mlflow import MlflowClient
-from mlflow.entities import Run
+from mlflow.entities import Experiment, Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
@@ -19,6 +19,8 @@ from ducknorm.errors import DucknormError, InputError
 from ducknorm.runtime import mlflow_internals, mlflow_store
 from ducknorm.runtime.state import State, path_of
 from ducknorm.tracking.access import refusal
+from ducknorm.tracking.run_names import outcome, run_name, subject_of
+from ducknorm.tracking.saved_view import VIEW_TAG, saved_view
 from ducknorm.transforms import serialize
 from ducknorm.transforms.table_fit import TableFit
 
@@ -26,10 +28,14 @@ ALIAS = "current"
 FIT_FILE, CONFIG_FILE, SUMMARY_FILE = "fit.json", "config.yaml", "summary.json"
 REPORT_FILE = "report.html"
 STATUS, OWNER = "ducknorm.status", "ducknorm.owner"
+COMMAND, TRIAL = "ducknorm.command", "ducknorm.trial"
+RUN_NAME = "mlflow.runName"
+USES_A_VERSION = ("published", "applied", "unchanged", "rolled_back")
 MODEL_ID, MODEL_RUN = "ducknorm.model_id", "ducknorm.model_run"
 # A server with accounts denies access to what does not exist. A user who may not read the pipeline
 # at all is still turned away, when its experiment is looked up.
 _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "PERMISSION_DENIED")
+_RUN_STATES = {"rejected": "FAILED", "error": "FAILED", "killed": "KILLED"}
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
@@ -63,6 +69,11 @@ def find_run(client: MlflowClient, run_id: str) -> Run | None:
     return None
 
 
+def status_tag(status: str, command: str | None) -> str:
+    """Return a result's status as MLflow shows it. `apply` publishes no fit."""
+    return "applied" if (status, command) == ("published", "apply") else status
+
+
 def local_folder(run: Run) -> Path | None:
     """Return the folder of a run's artifacts, if they are on this machine."""
     uri = run.info.artifact_uri
@@ -91,9 +102,12 @@ class Store:
         self.owner = f"{socket.gethostname()}:{state.folder}"
 
     def experiment(self, create: bool = True) -> str | None:
+        """Return the experiment's id. With `create`, it then exists and has the saved view."""
         found = self.client.get_experiment_by_name(self.name)
         if found and found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
+        if found and create:
+            self._save_view(found)
         if found or not create:
             return found.experiment_id if found else None
         # With no server to choose a place, artifacts would follow the working directory.
@@ -101,11 +115,18 @@ class Store:
         location = self.state.artifacts.as_uri() if is_database else None
         kind = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on tracing
         try:
-            return self.client.create_experiment(self.name, location, kind)
+            return self.client.create_experiment(
+                self.name, location, kind | {VIEW_TAG: saved_view()}
+            )
         except MlflowException:  # another run may just have made it
             if found := self.client.get_experiment_by_name(self.name):
                 return found.experiment_id
             raise
+
+    def _save_view(self, experiment: Experiment) -> None:
+        if experiment.tags.get(VIEW_TAG) != (view := saved_view()):
+            with suppress(MlflowException):  # the user may only read, or another run came first
+                self.client.set_experiment_tag(experiment.experiment_id, VIEW_TAG, view)
 
     def run(self, run_id: str) -> Run | None:
         return find_run(self.client, run_id)
@@ -145,8 +166,9 @@ class Store:
         result = json.loads(text)
         run = self.client.get_run(run_id)
         unconfirmed = "checked" if result["status"] == "published" else result["status"]
+        status = run.data.tags.get(STATUS, unconfirmed)
         return result | {
-            "status": run.data.tags.get(STATUS, unconfirmed),
+            "status": "published" if status == "applied" else status,
             "tracking_uri": self.uri,
             "report": self._report_of(run) if result.get("report") else None,
         }
@@ -214,8 +236,21 @@ class Store:
         for run in self.client.search_runs([experiment], "attributes.status = 'RUNNING'"):
             if self._owns(run):
                 done = run.info.run_id == published
-                self.client.set_tag(run.info.run_id, STATUS, "published" if done else "killed")
-                self.client.set_terminated(run.info.run_id, "FINISHED" if done else "KILLED")
+                self.end_run(run.info.run_id, "published" if done else "killed")
+
+    def end_run(self, run_id: str, status: str) -> None:
+        """Tag a run with its status, put that in its name, and end it."""
+        run = self.client.get_run(run_id)
+        tags = run.data.tags
+        status = status_tag(status, tags.get(COMMAND))
+        self.client.set_tag(run_id, STATUS, status)
+        if status != "compared":  # a comparison's runs are named after their methods
+            uses_one = status in USES_A_VERSION
+            version = self.version_from(tags.get(MODEL_RUN, run_id)) if uses_one else None
+            kind = "trial" if TRIAL in tags else tags.get(COMMAND, "run")
+            lead = outcome(status, kind, version.version if version else None)
+            self.client.set_tag(run_id, RUN_NAME, run_name(lead, subject_of(run.info.run_name)))
+        self.client.set_terminated(run_id, _RUN_STATES.get(status, "FINISHED"))
 
     def _owns(self, run: Run) -> bool:
         """Tell whether a run held this folder's lock. A local store travels with its locks."""

@@ -10,10 +10,10 @@ import sys
 import httpx
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 from numpy.testing import assert_allclose
 
+from tests.browser import browser_page
 from tests.project import houses, wait_for
 
 # Records every address that Python looks up or connects to, in every process.
@@ -127,40 +127,16 @@ def test_the_model_loads_without_ducknorm_and_is_served_as_valid_json(project):
     )
 
 
-def test_the_report_and_the_mlflow_pages_in_a_browser(project):
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on PATH")
+def test_the_report_in_a_browser(project):
     project.load("houses", houses().rename(columns={"age": "<img src=x>"}))
     summary = project.configure(normalize="auto").run()
-    ui = project.start("ui", "houses.yaml", "--port", "0")
-    try:
-        link = ui.stdout.readline().split()[1]
-        listeners = [
-            c.laddr.ip
-            for p in project.processes()
-            for c in p.net_connections()
-            if c.status == psutil.CONN_LISTEN
-        ]
-        assert set(listeners) == {"127.0.0.1"}
-        with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=chromium).new_page()
-            requests = []
-            page.on("request", lambda request: requests.append(request.url))
-            page.goto(f"file://{summary['report']}")
-            assert page.inner_text("h1").startswith("Normalizing helped")
-            assert (page.locator("svg").count(), page.locator("img").count()) == (12, 0)
-            assert requests == [f"file://{summary['report']}"]
-            page.route(
-                lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort()
-            )
-            page.goto(link.replace("/runs?", f"/runs/{summary['run_id']}?"))
-            page.get_by_text("Published 600 rows").wait_for(timeout=60_000)
-    finally:
-        ui.terminate()
-        ui.communicate(timeout=60)
-    assert ui.returncode == 0 and not project.processes()
+    with browser_page() as page:
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(f"file://{summary['report']}")
+        assert page.inner_text("h1").startswith("Normalizing helped")
+        assert (page.locator("svg").count(), page.locator("img").count()) == (12, 0)
+        assert requests == [f"file://{summary['report']}"]
 
 
 def test_an_ascii_locale_gets_the_whole_output(fresh):

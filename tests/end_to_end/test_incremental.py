@@ -110,6 +110,7 @@ def test_a_batch_is_recorded_checked_and_undone_by_itself(project):
         **{"rows_added": 125, "rows_replaced": 240, "rows_removed": 0},
     }
     logged = project.runs()[-1].data
+    assert logged.tags["mlflow.runName"] == f"published v1 · batch {logged.params['range']}"
     assert logged.params["range"] == "sold from 2024-01-09 09:00:00"
     assert (logged.metrics["rows"], logged.metrics["r2_rows"]) == (1325, 365)
     statistics = json.loads(project.artifact(summary["run_id"], "guard_statistics.json"))

@@ -172,13 +172,17 @@ def test_one_failing_config_does_not_stop_the_others(project):
 def test_compare_ranks_every_method_on_the_same_folds_and_publishes_nothing(project):
     result = project.cli("compare", "--model", "ridge,knn")
     assert result.exit_code == 0 and "boxcox was not scored: column 'age'" in result.stdout
-    runs = {run.info.run_name: run for run in project.runs()}
+    parent, *nested = project.runs()
+    runs = {run.info.run_name: run for run in nested}
     ridge = {name: run.data.metrics for name, run in runs.items() if name.endswith("ridge")}
     assert len(ridge) == len(runs) / 2 == 15
     assert len({metrics["r2_before"] for metrics in ridge.values()}) == 1
     assert ridge["auto · ridge"]["r2_after"] > ridge["zscore · ridge"]["r2_after"] + 0.1
     assert len({frozenset(run.data.params) for run in runs.values()}) == 1
-    assert not any("mlflow.parentRunId" in run.data.tags for run in runs.values())
+    assert {run.data.tags["mlflow.parentRunId"] for run in nested} == {parent.info.run_id}
+    best = runs[parent.info.run_name.removeprefix("compare · best: ")].data.metrics["r2_after"]
+    assert parent.data.metrics["r2_after"] == best
+    assert best == max(run.data.metrics["r2_after"] for run in nested)
     assert project.tables() == ["houses"]
     repeated = project.run(from_run=runs["log · knn"].info.run_id)
     assert repeated["r2"]["after"] == runs["log · knn"].data.metrics["r2_after"]

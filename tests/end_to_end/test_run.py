@@ -43,7 +43,9 @@ def test_a_run_publishes_the_table_and_records_everything(project):
     assert metrics["r2_after"] == summary["r2"]["after"] > metrics["r2_before"] + 0.1
     assert metrics["r2_gain_std"] > 0
     assert metrics["skew_before/area"] == pytest.approx(stats.skew(source.area))
-    assert metrics["shapiro_p_after/area"] > 0.99
+    table = json.loads(project.artifact(run.info.run_id, "columns.json"))
+    statistics = {row[0]: dict(zip(table["columns"], row, strict=True)) for row in table["data"]}
+    assert statistics["area"]["shapiro_p_after"] > 0.99
     assert "Normalizing helped" in run.data.tags["mlflow.note.content"]
     assert run.inputs.dataset_inputs[0].dataset.name == "main.houses"
     assert "folds: 5" in project.artifact(run.info.run_id, "config.yaml")
@@ -126,10 +128,9 @@ def test_awkward_names_and_values_pass_through_all_four_tools(project):
     assert out.huge.nunique() == out.huger.nunique() == 600
     assert out.gappy.count() == 200 and out["empty"].count() == 0
     assert out.text.std(ddof=0) == pytest.approx(1)
-    assert (
-        len([key for key in project.runs()[0].data.metrics if key.startswith("missing_after/")])
-        == len(names) + 7
-    )
+    (run,) = project.runs()
+    assert len([key for key in run.data.params if key.startswith("method.")]) == len(names) + 7
+    assert len([key for key in run.data.metrics if key.startswith("skew_after/")]) >= len(names)
     for part in ("'constant': constant", "'empty': no values", "'code': text that holds numbers"):
         assert part in " ".join(summary["warnings"])
     assert "<b>|" not in project.artifact(summary["run_id"], "report.html")

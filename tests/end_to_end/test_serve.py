@@ -16,6 +16,13 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
         site = first_line.split()[1]
         access = {"url": f"{site}/api", "password": standalone.state.prefect_password()}
 
+        mlflow_link = [serve.stdout.readline() for _ in range(2)][1].split()[1]
+        mlflow_site = mlflow_link.partition("/?token=")[0]
+        assert prefect_request("GET", mlflow_site).status_code == 401
+        assert prefect_request("GET", mlflow_link).status_code == 303
+        given = {each.info["environ"].get("DUCKNORM_MLFLOW_UI") for each in standalone.processes()}
+        assert mlflow_site in given
+
         def ended(*states):
             return prefect_api(
                 "flow_runs/filter",
