@@ -37,6 +37,11 @@ CONFIG_PATHS = "SELECT DISTINCT value FROM tags WHERE key = 'ducknorm.config_pat
 MOVE_CONFIG_PATH = (
     "UPDATE tags SET value = :new WHERE key = 'ducknorm.config_path' AND value = :old"
 )
+ASSISTANT_CLOSED = {
+    "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": "true",
+    "mlflow.assistant.panelOpen_v1": "false",
+}
+"""What a browser must have stored, or the assistant's panel opens over a third of the page."""
 ACTIVE_MODEL_VARIABLES = ["MLFLOW_ACTIVE_MODEL_ID", "_MLFLOW_ACTIVE_MODEL_ID"]
 """MLflow reads them once for each thread, so hiding them would lose the caller their model."""
 

@@ -2,13 +2,23 @@
 
 import base64
 import hmac
+import json
 from dataclasses import dataclass
 from http import HTTPStatus
 
 from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ducknorm.runtime.mlflow_internals import ASSISTANT_CLOSED
+
+_WELCOME = f"""<!doctype html>
+<title>MLflow</title>
+<script>
+try {{ Object.assign(localStorage, {json.dumps(ASSISTANT_CLOSED)}); }}
+finally {{ location.replace("/" + location.hash); }}
+</script>
+"""
 _REFUSAL = (
     "This MLflow server needs you to sign in. Open the link that `ducknorm ui` or `ducknorm serve` "
     "printed, with its token.\nFor an API client, set MLFLOW_TRACKING_TOKEN to the contents of "
@@ -43,8 +53,8 @@ class SignIn:
         return PlainTextResponse(_REFUSAL, HTTPStatus.UNAUTHORIZED, {"WWW-Authenticate": "Bearer"})
 
     def _welcome(self) -> Response:
-        """Trade the link's token for a cookie. The browser keeps the part after `#`."""
-        response = RedirectResponse("/", HTTPStatus.SEE_OTHER)
+        """Trade the link's token for a cookie, and go on to the page that the link names."""
+        response = HTMLResponse(_WELCOME, headers={"Cache-Control": "no-store"})
         # Under `strict`, a link from a report on disk would arrive signed out.
         response.set_cookie(self.cookie, self.token, httponly=True, samesite="lax")
         return response

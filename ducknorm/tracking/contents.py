@@ -46,7 +46,10 @@ def log_methods(
 ) -> None:
     keys = key_names(methods)
     params = {f"method.{keys[column]}": method for column, method in methods.items()}
-    recorder.log(params, (scores.metrics() if scores else {}) | {"rows": rows})
+    metrics = scores.metrics() if scores else {}
+    if scores:  # MLflow's list cuts off an exponent, so that -1.1e-16 would read as -1.1
+        metrics["r2_gain"] = round(scores.gain, 6) + 0
+    recorder.log(params, metrics | {"rows": rows})
 
 
 def log_findings(

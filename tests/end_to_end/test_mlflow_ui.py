@@ -2,6 +2,7 @@
 
 import httpx
 import psutil
+from playwright.sync_api import expect
 
 from ducknorm.tracking.saved_view import VIEW_TAG
 from tests.browser import browser_page
@@ -57,7 +58,7 @@ def check_signing_in(page, site, link):
     assert page.goto(site).status == 401
     assert "Open the link that `ducknorm ui`" in page.inner_text("body")
     page.goto(link)
-    assert "token" not in page.url and "#/experiments/" in page.url
+    page.wait_for_url(lambda url: "token" not in url and "#/experiments/" in url)
     (cookie,) = page.context.cookies()
     assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Lax")
     assert page.request.get(site + EXPERIMENT).status == 200
@@ -69,10 +70,11 @@ def check_the_landing_view(page, published):
     page.get_by_text("published v1 · zscore").wait_for()
     page.get_by_text(f"{published['r2']['after']:.3f}"[:4]).first.wait_for()
     for column in COLUMNS:
-        header = page.get_by_role("columnheader").filter(has_text=column).bounding_box()
-        assert header["x"] + header["width"] <= 1280, column
-    page.get_by_test_id("experiment-runs-mode-switch-combined").click()
-    page.get_by_text("R² gained").wait_for()
+        expect(page.get_by_test_id(f"sort-header-{column}")).to_be_in_viewport(ratio=1)
+    assert not page.get_by_text("Welcome to MLflow Assistant").is_visible()
+    page.locator("label:has(input[value=CHART])").click()
+    page.get_by_text("R²", exact=True).wait_for()
+    page.locator(".barlayer .point").first.wait_for()
 
 
 def check_the_link_to_the_report(page, link):

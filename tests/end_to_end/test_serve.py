@@ -19,7 +19,7 @@ def test_serve_fires_the_schedule_follows_edits_takes_overrides_and_stops_cleanl
         mlflow_link = [serve.stdout.readline() for _ in range(2)][1].split()[1]
         mlflow_site = mlflow_link.partition("/?token=")[0]
         assert prefect_request("GET", mlflow_site).status_code == 401
-        assert prefect_request("GET", mlflow_link).status_code == 303
+        assert prefect_request("GET", mlflow_link).status_code == 200
         given = {each.info["environ"].get("DUCKNORM_MLFLOW_UI") for each in standalone.processes()}
         assert mlflow_site in given
 

@@ -32,6 +32,7 @@ def test_names_tags_and_descriptions_say_what_happened(project, monkeypatch):
         "skew_before",
         "skew_after",
     }
+    assert runs[0].data.metrics["r2_gain"] == 0
     first, second = (project.mlflow.get_model_version("houses", n).description for n in "12")
     assert first.startswith("A fit for 600 rows of main.houses: zscore on 3 columns.")
     for part in ("Since version 1", "columns.area", "area zscore → log", "rows 600 → 700", "R²"):
