@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from ducknorm.runtime.state import State, sqlite_uri
 
@@ -36,6 +37,11 @@ CONFIG_PATHS = "SELECT DISTINCT value FROM tags WHERE key = 'ducknorm.config_pat
 MOVE_CONFIG_PATH = (
     "UPDATE tags SET value = :new WHERE key = 'ducknorm.config_path' AND value = :old"
 )
+ASSISTANT_CLOSED = {
+    "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": "true",
+    "mlflow.assistant.panelOpen_v1": "false",
+}
+"""What a browser must have stored, or the assistant's panel opens over a third of the page."""
 ACTIVE_MODEL_VARIABLES = ["MLFLOW_ACTIVE_MODEL_ID", "_MLFLOW_ACTIVE_MODEL_ID"]
 """MLflow reads them once for each thread, so hiding them would lose the caller their model."""
 
@@ -121,8 +127,10 @@ def configure_server(state: State) -> None:
     }
 
 
-def server_app() -> object:
+def server_app() -> Any:
     """Return the UI's ASGI app. One process is quicker to start and stop than `mlflow server`."""
-    from mlflow.server.asgi import app
+    from mlflow.server.assistant.api import assistant_router
+    from mlflow.server.fastapi_app import create_fastapi_app
 
-    return app
+    assistant_router.routes.clear()  # the assistant runs commands on this machine
+    return create_fastapi_app()
