@@ -6,11 +6,14 @@ from typing import Any
 
 from prefect import flow, get_run_logger, tags
 from prefect.runtime import flow_run
+from prefect.states import State
 
 from ducknorm.failures import explained
 from ducknorm.flows import prefect_api
 from ducknorm.flows.abandoned import close_abandoned, process_tag
 from ducknorm.flows.prefect_api import TaskRunner
+from ducknorm.flows.rejection import rejected_state
+from ducknorm.flows.run_names import run_name
 from ducknorm.request import Request
 from ducknorm.result import ResultJson, failed_checks, headline
 from ducknorm.steps.check_drift import check_drift
@@ -48,7 +51,7 @@ def normalize(request: Request) -> ResultJson:
     The basis is what the run takes from earlier ones, and the record is its MLflow run. Leaving the
     workspace discards whatever was staged and not published.
     """
-    task = TaskRunner(request.config)
+    task = TaskRunner(request)
     with open_workspace(request) as workspace:
         warehouse, dask_client = workspace.warehouse, workspace.dask_client
         source = task(open_source, warehouse, request.config, dask_client, lazily=workspace.grew)
@@ -58,6 +61,7 @@ def normalize(request: Request) -> ResultJson:
         recording = partial(start_record, workspace, flow_run_id=str(flow_run.id))
         guarded = Guarded(notes=published.notes) + guard_columns(request, source, published, basis)
         if not guarded.passed:
+            task.judge(lambda: guarded)
             with recording(source, None) as record:
                 return task(reject, workspace, record, source, guarded)
 
@@ -78,6 +82,7 @@ def normalize(request: Request) -> ResultJson:
         guarded += task(guard_source, request, profile, published, basis, batch)
         guarded += check_source(request, profile, alone)
         if not guarded.passed:
+            task.judge(lambda: guarded)
             with recording(profile.source, profile.digest) as record:
                 return task(reject, workspace, record, profile.source, guarded, alone)
 
@@ -95,7 +100,7 @@ def normalize(request: Request) -> ResultJson:
 
         with recording(profile.source, profile.digest) as record:
             staged = task(transform, workspace, profile, fitted.fit, basis, batch, record.id)
-            verdict = task(
+            verdict = task.judge(
                 validate, profile, staged, fitted.fit, evaluation.scores, checks, guarded
             )
             warnings = [*profile.warnings, *fitted.warnings, *staged.warnings]
@@ -115,10 +120,6 @@ def normalize(request: Request) -> ResultJson:
         return task(close_record, workspace, record, verdict, result)
 
 
-class Rejected(Exception):
-    """Fails the flow run of a pipeline whose checks blocked it."""
-
-
 def normalize_and_report(request: Request) -> ResultJson:
     """Run one pipeline inside a flow run, and show the result in Prefect."""
     with explained(request.config):
@@ -130,24 +131,22 @@ def normalize_and_report(request: Request) -> ResultJson:
     return result
 
 
-def fail_if_rejected(result: ResultJson) -> None:
-    if blocking := [str(check) for check in failed_checks(result) if check.blocks]:
-        raise Rejected("; ".join(blocking[:5]))
-
-
 def run_flow(request: Request) -> ResultJson:
     """Start a flow run here and now. Its parameters are only for Prefect's record."""
     pipeline = request.config
     results: list[ResultJson] = []
+    shown_overrides = pipeline.variables.hide_in(request.overrides)
+    name = run_name(pipeline.name, shown_overrides, trial=request.trial)
 
-    @flow(name=f"ducknorm-{request.command}", flow_run_name=pipeline.name, persist_result=False)
-    def started(config: str, overrides: dict[str, Any]) -> None:
+    # Given as text, the name would be a template, and an override may hold braces.
+    @flow(name=f"ducknorm-{request.command}", flow_run_name=lambda: name, persist_result=False)
+    def started(config: str, overrides: dict[str, Any]) -> State | None:
         results.append(normalize_and_report(request))
-        fail_if_rejected(results[0])
+        return rejected_state(request, failed_checks(results[0]))
 
     with explained(pipeline), process_tag() as process, tags("ducknorm", process):
         try:
-            started(str(pipeline.path), pipeline.variables.hide_in(request.overrides))
+            started(str(pipeline.path), shown_overrides)
         except Exception:  # with a result, the run was rejected or lost Prefect at its very end
             if not results:
                 raise

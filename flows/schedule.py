@@ -6,39 +6,57 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from prefect import flow, get_client
+from prefect import flow, get_client, get_run_logger
 from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
 from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
+from prefect.runtime import deployment as this_deployment
 from prefect.runtime import flow_run
 from prefect.schedules import Cron, Interval
-from prefect.states import Cancelled, State
+from prefect.states import Cancelled, Failed, State
 from prefect.types.entrypoint import EntrypointType
 
 from ducknorm.config.load import load
 from ducknorm.config.schedule import Schedule
-from ducknorm.errors import InputError
+from ducknorm.errors import DucknormError, InputError
 from ducknorm.flows.abandoned import close_abandoned, process_tag
+from ducknorm.flows.overrides import Overrides, read_overrides
+from ducknorm.flows.rejection import rejected_state
+from ducknorm.flows.run_names import run_name
 from ducknorm.request import Request
-from ducknorm.result import ResultJson
+from ducknorm.result import ResultJson, failed_checks
 from ducknorm.runtime import environment
 from ducknorm.runtime.child import exit_with_descendants, stop_with_parent
+from ducknorm.runtime.prefect_internals import omit_traceback_of_failed_state
 
 _POLL_SECONDS = 2
 _WORKING_DIRECTORY = "DUCKNORM_SERVED_FROM"
 """Holds `serve`'s working directory, which a run enters only once Prefect has its settings."""
 _OVERLAPS = "Another run of this pipeline was still going."
+_SCHEDULED = "scheduled"
 
 
-@flow(name="ducknorm-run", persist_result=False)
+def _name_of_run() -> str:
+    """Return the name for the run that is starting. One started by hand ends in its given name."""
+    pipeline, given = str(this_deployment.name), flow_run.name or ""
+    if given.startswith(f"{pipeline} · "):  # it is being retried
+        return given
+    overrides = {}
+    with suppress(InputError):  # the run itself reports a bad line
+        overrides = read_overrides(flow_run.parameters.get("overrides"))
+    trial = bool(overrides) and not flow_run.parameters.get("publish")
+    label = _SCHEDULED if "auto-scheduled" in flow_run.tags else given
+    return run_name(pipeline, overrides, trial, label)
+
+
+@flow(name="ducknorm-run", flow_run_name=_name_of_run, persist_result=False)
 def scheduled(
     config: str,
-    overrides: dict[str, Any] | None = None,
+    overrides: Overrides = "",
     publish: bool = False,
     force: bool = False,
     rechoose: bool = False,
@@ -49,32 +67,44 @@ def scheduled(
 
     Args:
         config: The pipeline's YAML file.
-        overrides: As with `--set`, such as {"normalize": "zscore"}. They make the run a trial.
+        overrides: One key=value a line, such as normalize=quantile. They make the run a trial.
+            With none, the run publishes.
         publish: Publish in spite of overrides.
         force: Run even if nothing has changed.
         rechoose: Let auto choose its methods afresh.
         refit: Learn again, whatever the YAML's refit says. Ends a rollback's pin.
         accept: Publish although a guard objects.
     """
+    omit_traceback_of_failed_state()
     os.chdir(os.environ[_WORKING_DIRECTORY])
     with process_tag() as process, get_client(sync_client=True) as client:
         client.update_flow_run(flow_run.id, tags=[*flow_run.tags, process])
-        pipeline = load(config, overrides)
-        flags = publish, rechoose, force, refit, accept
-        request = Request(pipeline, "run", overrides or {}, None, *flags)
-        return _run(request, fell_due=client.read_flow_run(flow_run.id).auto_scheduled)
+        try:
+            changes = read_overrides(overrides)
+            request = Request(
+                load(config, changes, flag="overrides"),
+                overrides=changes,
+                publish=publish,
+                force=force,
+                rechoose=rechoose,
+                refit=refit,
+                accept=accept,
+            )
+            return _run(request, fell_due=client.read_flow_run(flow_run.id).auto_scheduled)
+        except DucknormError as error:
+            get_run_logger().error("%s", error)
+            return Failed(message=str(error))
 
 
 def _run(request: Request, fell_due: bool) -> ResultJson | State:
     with environment.importing():
-        from ducknorm.flows.normalize import fail_if_rejected, normalize_and_report
+        from ducknorm.flows.normalize import normalize_and_report
     environment.hush()
     pipeline = request.config
     if fell_due and pipeline.state.is_running(pipeline.name):  # as `ducknorm run`, say
         return Cancelled(message=_OVERLAPS)
     result = normalize_and_report(request)
-    fail_if_rejected(result)
-    return result
+    return rejected_state(request, failed_checks(result)) or result
 
 
 def deployment(
@@ -138,7 +168,9 @@ async def _cancel_overlapping(names: list[str]) -> None:
     )
     async with get_client() as client:
         for run in await client.read_flow_runs(flow_run_filter=waiting, deployment_filter=ours):
-            if run.auto_scheduled:
+            if run.auto_scheduled and run.deployment_id:
+                pipeline = (await client.read_deployment(run.deployment_id)).name
+                await client.update_flow_run(run.id, name=run_name(pipeline, {}, label=_SCHEDULED))
                 await client.set_flow_run_state(run.id, Cancelled(message=_OVERLAPS))
 
 

@@ -15,16 +15,14 @@ from ducknorm.config.variables import Variables
 from ducknorm.errors import InputError, raise_all, suggest
 
 
-def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
+def parse_overrides(assignments: Sequence[str], flag: str = "--set") -> dict[str, Any]:
     """Parse the command line's `key=value` pairs, whose values are YAML."""
     overrides = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals or not key.strip():
-            raise InputError(
-                f"--set {assignment!r}: write key=value, as in --set evaluate.folds=10"
-            )
-        overrides[key.strip()] = yaml_text.parse(value, f"--set {key}")[0]
+            raise InputError(f"{flag} {assignment!r}: write key=value, as in evaluate.folds=10")
+        overrides[key.strip()] = yaml_text.parse(value, f"{flag} {key}")[0]
     return overrides
 
 

@@ -94,6 +94,16 @@ def flush_records(timeout: float = 10) -> None:
                 vars(worker).pop(heavy, None)
 
 
+def omit_traceback_of_failed_state() -> None:
+    """Keep Prefect from logging a deployed flow's own Failed state as an unexpected exception."""
+    from prefect.exceptions import FailedRun
+
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return not (record.exc_info and isinstance(record.exc_info[1], FailedRun))
+
+    logging.getLogger("prefect.flow_runs").addFilter(is_wanted)
+
+
 @contextmanager
 def off_the_console() -> Iterator[None]:
     """Keep Prefect's logs out of the terminal. They still go to its server."""
