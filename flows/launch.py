@@ -1,4 +1,4 @@
-"""Getting ready to run flows: the Prefect API is the caller's, a team's, or one started here.
+"""Getting ready to run flows: the Prefect API is the caller's, a team's, `serve`'s or a new one.
 
 This module loads no Prefect, so that a local server starts while the libraries are being imported.
 """
@@ -19,9 +19,12 @@ from ducknorm.runtime.prefect_internals import (
     off_the_console,
     settings_from_environment,
 )
+from ducknorm.runtime.prefect_sharing import BorrowedServer, borrow
 from ducknorm.runtime.progress import say
 from ducknorm.runtime.servers import start_prefect
 from ducknorm.runtime.state import State
+
+LocalServer = Server | BorrowedServer
 
 
 @contextmanager
@@ -31,7 +34,7 @@ def launch(state: State, verbose: bool = False) -> Iterator[Callable[[Request], 
         say("starting")
         is_subflow = inside_a_flow()
         has_api = is_subflow or os.environ.get("PREFECT_API_URL")
-        server = None if has_api else held.enter_context(start_prefect(state))
+        server = None if has_api else _local_server(held, state)
         with environment.importing():
             if not is_subflow:
                 held.enter_context(own_settings(state, server))
@@ -41,14 +44,19 @@ def launch(state: State, verbose: bool = False) -> Iterator[Callable[[Request], 
             if not verbose:
                 held.enter_context(off_the_console())
             held.callback(flush_records)
-        if server:
+        if isinstance(server, Server):
             server.wait("/api/health")
         else:
             require_api()
         yield run_flow
 
 
-def client_variables(state: State, server: Server | None) -> dict[str, str]:
+def _local_server(held: ExitStack, state: State) -> LocalServer:
+    """Return the server of a running `serve`, or else start one."""
+    return held.enter_context(borrow(state)) or held.enter_context(start_prefect(state))
+
+
+def client_variables(state: State, server: LocalServer | None) -> dict[str, str]:
     """Return the variables that point Prefect at this state folder, and at a local server."""
     variables = {"PREFECT_HOME": str(state.make("prefect"))}
     if server:
@@ -58,7 +66,7 @@ def client_variables(state: State, server: Server | None) -> dict[str, str]:
 
 
 @contextmanager
-def own_settings(state: State, server: Server | None) -> Iterator[None]:
+def own_settings(state: State, server: LocalServer | None) -> Iterator[None]:
     """Use Prefect with settings of our own. A local password does not stay in the environment."""
     with ExitStack() as held:
         held.enter_context(environment.changed(client_variables(state, None)))

@@ -14,7 +14,7 @@ from ducknorm.config.variables import without_password
 from ducknorm.errors import InputError, listed, raise_all
 from ducknorm.failures import explained
 from ducknorm.flows.launch import client_variables, own_settings, require_api
-from ducknorm.runtime import environment, servers
+from ducknorm.runtime import environment, prefect_sharing, servers
 from ducknorm.runtime.child import Child, Server
 from ducknorm.runtime.state import State
 
@@ -52,6 +52,7 @@ def serve(
         if server:
             server.wait("/api/health")
             children.append(server)
+            held.enter_context(prefect_sharing.offer(state, server.port, waiting=show))
         ready = Path(held.enter_context(tempfile.TemporaryDirectory()), "ready")
         pipelines = [text for config in configs for text in (str(config.path), config.name)]
         log = state.make("logs") / "runs.log"

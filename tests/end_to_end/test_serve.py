@@ -148,6 +148,15 @@ def test_runs_started_by_hand_wait_their_turn_and_take_a_mapping_but_no_bad_line
     assert (trial.params["method.age"], trial.params["method.area"]) == ("log", "minmax")
 
 
+def test_a_run_from_the_terminal_uses_the_server_of_serve(idle):
+    result = idle.project.command("run", "houses.yaml", "--force", "--json")
+    assert result.returncode == 0, result.stderr
+    logged = idle.project.mlflow.get_run(json.loads(result.stdout)["run_id"])
+    resource = f"prefect.flow-run.{logged.data.tags['prefect.flow_run_id']}"
+    of_run = {"filter": {"resource": {"id": [resource]}}}
+    wait_for(lambda: idle.api("events/filter", of_run)["events"])  # a run's own server keeps none
+
+
 def test_a_custom_run_with_overrides_is_a_trial(idle, page):
     tables = idle.project.sql("SELECT table_name, comment FROM duckdb_tables()")
     page.goto(f"{idle.site}/deployments/deployment/{idle.deployment()['id']}/run")
