@@ -1,6 +1,8 @@
 """What a run found, in a form that the terminal, the report and MLflow all read."""
 
+import shlex
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from ducknorm.errors import counted
@@ -8,7 +10,10 @@ from ducknorm.errors import counted
 Status = Literal["published", "rejected", "trial", "unchanged", "checked"]
 """`checked` is only ever stored: the run had passed its checks, and had not yet published."""
 ResultJson = dict[str, Any]
-"""A `Result` as `--json` prints it and `ducknorm.run` returns it."""
+"""A `Result` as `--json` prints it and `ducknorm.run` returns it. Stored ones may lack keys."""
+Cause = Literal["", "expiry", "unjudged"]
+"""Why a check failed, where its name does not tell: a rebuild would drop expired rows, or the check
+could not be evaluated."""
 
 
 @dataclass(frozen=True)
@@ -20,29 +25,48 @@ class Check:
     detail: str
     examples: str = ""
     """Text that may quote the table's values. It is for the terminal, and is never logged."""
+    cause: Cause = ""
 
     @property
     def blocks(self) -> bool:
         return not self.passed and self.severity == "error"
 
+    @property
+    def subject(self) -> str:
+        return f"{self.name} of {self.column}" if self.column else self.name
+
     def __str__(self) -> str:
-        return f"{self.name}{f' of {self.column}' if self.column else ''}: {self.detail}"
+        return f"{self.subject}: {self.detail}"
+
+
+@dataclass(frozen=True)
+class NextStep:
+    """Something to do about a rejected run."""
+
+    text: str
+    command: str = ""
 
 
 @dataclass(frozen=True)
 class Result:
+    """What a run found. `steps/addresses.py` adds the keys that say where its records are."""
+
     status: Status
     name: str
     rows: int
     source: str
     output: str
-    run_id: str
-    tracking_uri: str
     columns: dict[str, dict[str, Any]]
     checks: list[Check]
     warnings: list[str]
     notes: list[str]
     r2: dict[str, Any] | None
+    target: str | None
+    trial: bool
+    overrides: list[str]
+    left_alone: dict[str, str]
+    """Why each column that was not normalized passed through."""
+    next_steps: list[NextStep]
     batch: dict[str, Any] | None = None
     """The range and the counts of rows, if only a batch was processed."""
     model_uri: str | None = None
@@ -71,12 +95,29 @@ def headline(summary: ResultJson) -> str:
             f"{counted(batch['rows_added'], 'row')}{removed} ({batch['column']} {batch['range']})"
         )
         return f"Published a batch: added {added}. {output} now has {rows}."
+    if summary["status"] == "rejected":
+        return _rejection(summary)
     return {
         "published": f"Published {rows} to {output}.",
-        "rejected": f"Rejected: a check failed, so {output} was left as it was.",
         "trial": f"Trial on {rows}: nothing was published. Add --publish to write {output}.",
         "unchanged": f"Unchanged: nothing new to publish to {output}. --force runs anyway.",
     }[summary["status"]]
+
+
+def _rejection(summary: ResultJson) -> str:
+    first, *others = (check for check in failed_checks(summary) if check.blocks)
+    more = f" and {counted(len(others), 'other check')}" if others else ""
+    cause = f"{first.subject}{more} failed"
+    if summary.get("trial"):
+        return f"Trial rejected: {cause}. It was only a trial, and would have published nothing."
+    batch = summary.get("batch")
+    what = f" a batch ({batch['column']} {batch['range']})" if batch else ""
+    return f"Rejected{what}: {cause}, so {summary['output']} was left as it was."
+
+
+def command_on(summary: ResultJson, name: str) -> str:
+    """Return the command of this name on the run's config."""
+    return f"ducknorm {name} {shlex.quote(summary['config'])}"
 
 
 def checks_line(summary: ResultJson) -> str:
@@ -93,6 +134,27 @@ def checks_line(summary: ResultJson) -> str:
 
 def figure(value: float | None) -> str:
     return "–" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def told_apart(a: float | None, b: float | None) -> tuple[str, str]:
+    """Return two figures, with as many more digits as it takes to show that they differ.
+
+    >>> told_apart(1_700_000_000, 1_700_086_400)
+    ('1,700,000,000', '1,700,086,400')
+    """
+    shown = figure(a), figure(b)
+    if a is None or b is None or a == b or shown[0] != shown[1]:
+        return shown
+    least = len(f"{abs(a):.0f}") if abs(a) < 1e15 else 0
+    for digits in range(max(least, 5), 18):
+        shown = f"{a:,.{digits}g}", f"{b:,.{digits}g}"
+        if shown[0] != shown[1]:
+            break
+    return shown
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
 
 
 def shape_change(column: dict[str, Any], statistic: str) -> str:

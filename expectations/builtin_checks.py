@@ -118,9 +118,7 @@ def _unseen_row_gates(evidence: Evidence, sample: Floats) -> Iterator[FactGate]:
             blocks = evidence.gate_range and block.spec.promise.bounds and column not in fit.choices
             if not blocks and is_calendar:
                 continue
-            advice = "Refit, or set out_of_range to extend, clip or missing."
-            if not blocks:
-                advice = "Check the source, and refit if the change is here to stay."
+            advice = "" if blocks else "Check the source, and refit if the change is here to stay."
             fact = Fact("the count of values outside the fitted range", outside, high=allowed)
             yield FactGate(column, "out_of_range", [fact], "error" if blocks else "warning", advice)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ducknorm.result import figure
+from ducknorm.result import Cause, figure
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,12 @@ class FactGate:
     facts: Sequence[Fact]
     severity: str = "error"
     advice: str = ""
+    """For a warning. What to do about a check that blocks is in `steps/next_steps.py`."""
     wording: str = ""
     """The check's detail in prose, in place of the facts and their bounds."""
     examples: str = ""
     """Values from the table, to show on the terminal if the check fails."""
+    cause: Cause = ""
 
     @property
     def holds(self) -> bool:

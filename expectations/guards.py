@@ -17,10 +17,7 @@ SMALL_BATCH = 0.25  # of the smallest recent batch; more would warn of holidays
 REPEATS_OVER_MOST = 0.2  # well under the half that loading every row twice gives
 ENOUGH_BATCHES = 5  # fewer say too little about how batches differ
 
-_ADVICE = {
-    "error": "Mend the source and run again, or if the change is real, add --accept.",
-    "warning": "If that is a fault, mend the source and run again.",
-}
+_IF_A_FAULT = "If that is a fault, mend the source and run again."
 
 
 def guard_gates(
@@ -66,9 +63,8 @@ def expiry_gate(rows: int, before: str, cause: str, severity: str) -> FactGate:
         f"every row must be written again because {cause}, but the output keeps "
         f"{counted(rows, 'row')} from before {before} that the source no longer has"
     )
-    advice = "Undo that change, or restore those rows in the source. To drop them, add --accept."
     fact = Fact("the count of rows that would be lost", rows, high=0)
-    return FactGate(None, "guard.rows", [fact], severity, advice, wording)
+    return FactGate(None, "guard.rows", [fact], severity, wording=wording, cause="expiry")
 
 
 def columns_gates(problems: Mapping[str, str], severity: str) -> list[FactGate]:
@@ -183,7 +179,8 @@ def small_batch_gates(rows: int, earlier: Sequence[int]) -> list[FactGate]:
 
 
 def _gate(column: str | None, guard: str, fact: Fact, severity: str, wording: str) -> FactGate:
-    return FactGate(column, f"guard.{guard}", [fact], severity, _ADVICE[severity], wording)
+    advice = _IF_A_FAULT if severity == "warning" else ""
+    return FactGate(column, f"guard.{guard}", [fact], severity, advice, wording)
 
 
 def _passing(name: str, severity: str, wording: str) -> FactGate:

@@ -170,9 +170,8 @@ class Validator:
             )
             advice = f". {gate.advice}" if failed and gate.advice else ""
             examples = gate.examples if failed else ""
-            checks.append(
-                Check(gate.column, gate.name, not failed, gate.severity, detail + advice, examples)
-            )
+            verdict = not failed, gate.severity, detail + advice, examples, gate.cause
+            checks.append(Check(gate.column, gate.name, *verdict))
         return checks
 
     def _one_by_one(self, title: str, facts: Sequence[tuple[FactGate, Fact]]) -> list[bool]:
@@ -208,10 +207,7 @@ class Validator:
 
     def judge(self, title: str, frame: pd.DataFrame, gates: Sequence[SampleGate]) -> list[Check]:
         results = self.run(title, frame, [gate.expectation for gate in gates])
-        return [
-            Check(gate.column, gate.name, result["success"], gate.severity, _detail(gate, result))
-            for gate, result in zip(gates, results, strict=True)
-        ]
+        return [_check(gate, result) for gate, result in zip(gates, results, strict=True)]
 
     def record(self) -> dict[str, Any]:
         """The suites and their results, as JSON that GX reads."""
@@ -221,10 +217,12 @@ class Validator:
         }
 
 
-def _detail(gate: SampleGate, result: Result) -> str:
+def _check(gate: SampleGate, result: Result) -> Check:
     if result["problem"]:
-        return f"could not be evaluated: {result['problem']}"
-    return gate.form.format(result["result"].get("observed_value", "nothing"))
+        detail = f"could not be evaluated: {result['problem']}"
+        return Check(gate.column, gate.name, False, gate.severity, detail, cause="unjudged")
+    detail = gate.form.format(result["result"].get("observed_value", "nothing"))
+    return Check(gate.column, gate.name, result["success"], gate.severity, detail)
 
 
 def _plain(result: Any) -> Result:

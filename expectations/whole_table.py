@@ -80,7 +80,7 @@ def _shown(values: list[Any]) -> str:
 
 def _not_evaluated(check: UsersExpectation, why: str, error: str = "") -> Check:
     detail = f"could not be evaluated: {why}"
-    return Check(_column(check), check.name, False, check.severity, detail, error[:500])
+    return Check(_column(check), check.name, False, check.severity, detail, error[:500], "unjudged")
 
 
 def _bounds(check: Between, low: float | None, high: float | None) -> list[Fact]:

@@ -105,9 +105,7 @@ def normalize(request: Request) -> ResultJson:
                 *evaluation.notes,
                 *guarded.remarks,
             ]
-            result = make_result(
-                workspace, profile.source, record.id, verdict, warnings, notes, alone
-            )
+            result = make_result(workspace, profile.source, record, verdict, warnings, notes, alone)
             result = task(log_run, workspace, record, profile, basis, guarded, verdict, result)
             if verdict.passed and not request.trial:
                 result = task(publish, workspace, staged, result)

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ducknorm.cli.terminal import Terminal
-from ducknorm.result import ResultJson, checks_line, failed_checks, headline, shape_change
+from ducknorm.result import Check, ResultJson, checks_line, failed_checks, headline, shape_change
 
 _MOST_ROWS = 40
 _STYLES = {
@@ -27,22 +27,44 @@ def show_summary(terminal: Terminal, summary: ResultJson, config: Path) -> None:
         return terminal.json(summary)
     title = f"{summary['name']}: {summary['rows']:,} rows from {summary['source']}"
     terminal.show("", title, style="bold")
+    if summary["status"] == "rejected":
+        _show_rejection(terminal, summary)
+        return _show_places(terminal, summary, config)
     if summary["status"] == "unchanged":
         terminal.show(*summary["notes"])
     else:
         _show_columns(terminal, summary)
-        _show_findings(terminal, summary)
+        _show_findings(terminal, summary, failed_checks(summary))
     terminal.show(headline(summary), style=_STYLES[summary["status"]])
-    model = summary["model_uri"] if summary["status"] != "rejected" else None
+    _show_places(terminal, summary, config)
+
+
+def _show_rejection(terminal: Terminal, summary: ResultJson) -> None:
+    """Print what failed and what to do, and then the rest. The columns are left to the report."""
+    failed = failed_checks(summary)
+    terminal.show(headline(summary), style=_STYLES["rejected"])
+    _show_checks(terminal, [check for check in failed if check.blocks])
+    terminal.show("", "Next step", style="bold")
+    for step in summary["next_steps"]:
+        terminal.show(f"  {step['text']}")
+        if step["command"]:
+            terminal.show(f"    {step['command']}", style="bold")
+    terminal.show("")
+    _show_findings(terminal, summary, [check for check in failed if not check.blocks])
+
+
+def _show_places(terminal: Terminal, summary: ResultJson, config: Path) -> None:
+    links = summary["links"]
     places = {
-        "model": model,
+        "model": summary["model_uri"] if summary["status"] != "rejected" else None,
         "run": summary["run_id"],
-        "report": summary["report"] and _short_path(summary["report"]),
-        "MLflow": _command("ui", config),
+        "report": links["report"] or (summary["report"] and _short_path(summary["report"])),
+        "MLflow": links["mlflow"] or _command("ui", config),
+        "Prefect": links["prefect"],
     }
     for label, place in places.items():
         if place:
-            terminal.show(Text.assemble((f"  {label:<7}", "dim"), place))
+            terminal.show(Text.assemble((f"  {label:<8}", "dim"), place))
 
 
 def _show_columns(terminal: Terminal, summary: ResultJson) -> None:
@@ -56,19 +78,23 @@ def _show_columns(terminal: Terminal, summary: ResultJson) -> None:
     terminal.show("", *([table, *_more(len(rows), "columns"), ""] if rows else []))
 
 
-def _show_findings(terminal: Terminal, summary: ResultJson) -> None:
+def _show_findings(terminal: Terminal, summary: ResultJson, failed: list[Check]) -> None:
     if r2 := summary["r2"]:
         terminal.show(Text.assemble(r2["verdict"], (f" [{r2['basis']}]", "dim")))
     terminal.show(checks_line(summary))
-    failed = failed_checks(summary)
+    _show_checks(terminal, failed)
+    warnings = [_labelled("warning", text) for text in summary["warnings"]]
+    examples = map(Text, summary["examples"])
+    terminal.show(*warnings, *examples, *summary["notes"], "")
+
+
+def _show_checks(terminal: Terminal, failed: list[Check]) -> None:
     for check in failed[:_MOST_ROWS]:
         label = "  failed" if check.blocks else "  warning"
         terminal.show(_labelled(label, str(check), check.blocks))
         if check.examples:
             terminal.show(Text(f"    {check.examples}"))
-    warnings = [_labelled("warning", text) for text in summary["warnings"]]
-    examples = map(Text, summary["examples"])
-    terminal.show(*_more(len(failed), "checks"), *warnings, *examples, *summary["notes"], "")
+    terminal.show(*_more(len(failed), "checks"))
 
 
 def show_rollback(terminal: Terminal, result: dict[str, Any]) -> None:
@@ -128,7 +154,7 @@ def show_starter(terminal: Terminal, path: Path, warnings: list[str]) -> None:
 def _standing(row: dict[str, Any]) -> tuple[str, ...]:
     r2 = row["r2"]
     score = f"{r2['after']:.3f} ± {r2['after_std']:.3f}"
-    gain = f"{round(r2['gain'], 3) + 0:+.3f}"
+    gain = f"{round(100 * r2['gain'], 2) + 0:+.2f} points"
     word = "within noise" if not r2["clear"] else "helps" if r2["gain"] > 0 else "hurts"
     areas = [f"{r2['auc_after']:.3f}"] if "auc_after" in r2 else []
     return row["method"], score, *areas, gain, word

@@ -1,33 +1,29 @@
 """`ducknorm diff`: what differs between two model versions or runs."""
 
-import math
 import re
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Any, Self
 
 from mlflow.entities import Dataset, Run
-from pydantic_core import to_jsonable_python
 
-from ducknorm.config import yaml_text
 from ducknorm.config.config import Config
-from ducknorm.config.schema import Settings
 from ducknorm.errors import InputError
 from ducknorm.steps.find_published import mend_after_kill
-from ducknorm.tracking.recorder import COMMAND
+from ducknorm.tracking.comparison import (
+    PUBLISHED,
+    Values,
+    changes,
+    setting_changes,
+    settings_in,
+    statistics_in,
+)
 from ducknorm.tracking.run_facts import RunFacts, existing_store, model_run
 from ducknorm.tracking.store import CONFIG_FILE, STATUS, Store
 from ducknorm.transforms.describe import describe_all
 from ducknorm.transforms.table_fit import TableFit
 
-Values = dict[tuple[str | None, ...], Any]
-"""Values by their place, such as (column, statistic)."""
-
 _VERSION = re.compile(r"v(\d{1,9})|(\d{1,7})", re.ASCII)  # history shows 8 characters of a run id
-_PUBLISHED = f"tags.`{STATUS}` = 'published' AND tags.`{COMMAND}` = 'run'"
-_STATISTICS = ("missing", "mean", "sd", "min", "max")
-_ROUNDING = 1e-9  # sums over the same rows in another order differ by less, relatively
 
 
 @dataclass(frozen=True)
@@ -47,7 +43,7 @@ class Side:
         fitted_in = model_run(run)
         return cls(
             facts=RunFacts.of(store, run),
-            settings=_settings(store, run),
+            settings=settings_in(store.artifact(run.info.run_id, CONFIG_FILE)),
             fit=store.fit_of(fitted_in) if store.run(fitted_in) else None,
             statistics=_statistics(store, run),
             source=dataset.name if dataset else None,
@@ -65,11 +61,11 @@ def diff(config: Config, first: str | None = None, second: str | None = None) ->
         "name": config.name,
         "a": asdict(a.facts) | {"source": a.source},
         "b": asdict(b.facts) | {"source": b.source},
-        "config": _setting_changes(a.settings, b.settings),
-        "methods": _changes(_methods(a.fit), _methods(b.fit), "column"),
-        "learned": _changes(_learned(a.fit), _learned(b.fit), "column", "group", "value"),
+        "config": setting_changes(a.settings, b.settings),
+        "methods": changes(_methods(a.fit), _methods(b.fit), "column"),
+        "learned": changes(_learned(a.fit), _learned(b.fit), "column", "group", "value"),
         "same_fit": _maps(a.fit) == _maps(b.fit) if a.fit and b.fit else None,
-        "data": _changes(a.statistics, b.statistics, "column", "statistic"),
+        "data": changes(a.statistics, b.statistics, "column", "statistic"),
         "same_data": same_data,
     }
 
@@ -77,7 +73,7 @@ def diff(config: Config, first: str | None = None, second: str | None = None) ->
 def _pair(store: Store, first: str | None, second: str | None) -> tuple[Run, Run]:
     if first is not None:
         return _named(store, first), _named(store, second)
-    published = list(islice(store.runs(_PUBLISHED, page_size=2), 2))
+    published = list(islice(store.runs(PUBLISHED, page_size=2), 2))
     if len(published) < 2:
         count = "only one published run" if published else "no published run"
         raise InputError(
@@ -120,60 +116,13 @@ def _dataset(run: Run) -> Dataset | None:
     return inputs[0].dataset if inputs else None
 
 
-def _settings(store: Store, run: Run) -> dict[str, Any] | None:
-    """Return a run's settings. Those that its release did not have yet take their defaults."""
-    if not (text := store.artifact(run.info.run_id, CONFIG_FILE)):
-        return None
-    defaults = {
-        key: field.get_default(call_default_factory=True)
-        for key, field in Settings.model_fields.items()
-        if not field.is_required()
-    }
-    logged, _ = yaml_text.parse(text.decode(), CONFIG_FILE)
-    return _over(_plain(defaults), logged)
-
-
-def _over(default: Any, logged: Any) -> Any:
-    if isinstance(default, dict) and isinstance(logged, dict):
-        return default | {key: _over(default.get(key), value) for key, value in logged.items()}
-    return logged
-
-
-def _setting_changes(
-    a: dict[str, Any] | None, b: dict[str, Any] | None
-) -> list[dict[str, Any]] | None:
-    if a is None or b is None:
-        return None
-    return [
-        {"key": ".".join(path), "a": _plain(before), "b": _plain(after)}
-        for path, before, after in _leaves(a, b)
-        if before != after
-    ]
-
-
-def _leaves(a: Any, b: Any, *path: str) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
-    """Yield each key's path and its two values, going as deep as both are mappings."""
-    if isinstance(a, dict) and isinstance(b, dict):
-        for key in a | b:
-            yield from _leaves(a.get(key), b.get(key), *path, str(key))
-    else:
-        yield path, a, b
-
-
 def _statistics(store: Store, run: Run) -> Values | None:
     """Return the source's statistics. An unchanged run has those of the run that it repeated."""
     if run.data.tags.get(STATUS) == "unchanged" and (dataset := _dataset(run)):
-        earlier = store.runs(f"{_PUBLISHED} AND attributes.start_time <= {run.info.start_time}")
+        earlier = store.runs(f"{PUBLISHED} AND attributes.start_time <= {run.info.start_time}")
         repeated = (each for each in earlier if _dataset(each) == dataset)
         run = next(repeated, run)
-    result = store.result_of(run.info.run_id)
-    if not result or not result["columns"]:
-        return None
-    return {
-        (column, statistic): facts["before"].get(statistic)
-        for column, facts in result["columns"].items()
-        for statistic in _STATISTICS
-    }
+    return statistics_in(store.result_of(run.info.run_id))
 
 
 def _methods(fit: TableFit | None) -> Values | None:
@@ -198,28 +147,3 @@ def _maps(fit: TableFit) -> list[Any]:
         for block in fit.blocks
     ]
     return [chains, {column: fills.tolist() for column, fills in fit.fills.items()}]
-
-
-def _changes(a: Values | None, b: Values | None, *labels: str) -> list[dict[str, Any]] | None:
-    """Return a row for each value that differs, with its place under `labels`."""
-    if a is None or b is None:
-        return None
-    rows = []
-    for place in a | b:
-        pair = {"a": _plain(a.get(place)), "b": _plain(b.get(place))}
-        if not _same(pair["a"], pair["b"]):
-            rows.append(dict(zip(labels, place, strict=True)) | pair)
-    return rows
-
-
-def _plain(value: Any) -> Any:
-    """Return a value as JSON can hold it."""
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return to_jsonable_python(value, fallback=str, inf_nan_mode="strings")
-
-
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, float) and isinstance(b, float):
-        return math.isclose(a, b, rel_tol=_ROUNDING)
-    return a == b

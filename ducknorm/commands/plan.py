@@ -3,6 +3,7 @@
 from typing import Any
 
 from ducknorm.config.config import Config
+from ducknorm.steps.left_alone import why_kept
 from ducknorm.steps.open_source import given_fit, growing_column
 from ducknorm.steps.profile_rows import Profile, SampledSource, profile_read_only
 from ducknorm.steps.refuse_codes import code_problems
@@ -10,7 +11,6 @@ from ducknorm.steps.resolve_checks import normalized_sources, refuse_mistakes
 from ducknorm.transforms.fit_table import fit_table
 from ducknorm.transforms.fitter import fit_warnings
 from ducknorm.transforms.names import Names
-from ducknorm.transforms.recipe import NUMERIC, is_identifier
 
 
 def plan(config: Config) -> dict[str, Any]:
@@ -27,7 +27,8 @@ def plan(config: Config) -> dict[str, Any]:
             reason = fit.choices.get(column, {}).get("reason", "set in the config")
             reason = f"from {config.settings.fit}" if is_given else reason
         else:
-            method, reason = None, "not in the fit" if is_given else _why_kept(profile, column)
+            method = None
+            reason = "not in the fit" if is_given else why_kept(snapshot, profile.recipe, column)
             reason = "tells which rows are new" if column == grows_by else reason
         kind = snapshot.types.get(column, "DOUBLE")
         columns[column] = {"type": kind, "method": method, "reason": reason}
@@ -55,18 +56,3 @@ def _refuse_bad_checks(profile: Profile) -> None:
         sources = {c: c for column in fit.columns if (c := present.find(fit.source_of(column)))}
     refuse_mistakes(config, kinds, sources, False, "source_checks")
     refuse_mistakes(config, kinds, outputs, False, "checks")
-
-
-def _why_kept(profile: Profile, column: str) -> str:
-    snapshot, recipe = profile.source.snapshot, profile.recipe
-    kind = snapshot.kinds[column]
-    reasons = [
-        (column == recipe.target, "the target"),
-        (column in recipe.by, "defines the groups"),
-        (column == recipe.fold_key, "defines the folds"),
-        (kind not in NUMERIC, "a boolean" if kind == "boolean" else "not numeric"),
-        (column in snapshot.keys, "a key or a stored index"),
-        (is_identifier(column, kind), "an identifier"),
-        (column in recipe.specs, "its method is none"),
-    ]
-    return next((reason for applies, reason in reasons if applies), "under keep")

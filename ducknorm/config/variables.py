@@ -11,7 +11,11 @@ from ducknorm.runtime import environment
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]*@")
 _SHORT = 6  # a shorter value is hidden only where it stands as a word of its own
-_KEYWORDS = ("status", "severity")  # programs read these, and they hold no text of the user's
+_KEYWORDS = (
+    "status",
+    "severity",
+    "cause",
+)  # programs read these, and they hold no text of the user's
 
 
 def map_text(data: Any, change: Callable[[str, Path], str], path: Path = ()) -> Any:

@@ -1,5 +1,6 @@
 """One self-contained HTML page for a run. It has no scripts, and loads nothing."""
 
+from datetime import datetime
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -9,20 +10,28 @@ import numpy as np
 
 from ducknorm import result
 from ducknorm.report import plots
+from ducknorm.report.past import Past, since_last
 from ducknorm.transforms.distributions import Distribution
+from ducknorm.transforms.kernels.jit import Floats
 from ducknorm.transforms.selection.choice import standings
 
 if TYPE_CHECKING:
-    from ducknorm.expectations.evidence import Evidence
+    from ducknorm.expectations.evidence import Evidence, Side
 
 
-def page(summary: result.ResultJson, evidence: "Evidence | None") -> str:
+def page(summary: result.ResultJson, evidence: "Evidence | None", past: Past | None) -> str:
     """Render the page. A run that the guards stopped has no evidence about its columns."""
+    failed = result.failed_checks(summary)
     return _template().render(
         run=summary,
         headline=result.headline(summary),
         checks_line=result.checks_line(summary),
-        failed=result.failed_checks(summary),
+        failed=failed,
+        blocking=[check for check in failed if check.blocks],
+        facts=_facts(summary),
+        ui_command=result.command_on(summary, "ui"),
+        serve_command=result.command_on(summary, "serve"),
+        past=past and since_last(summary, past),
         folds=summary["r2"] and _folds(summary["r2"]),
         columns=_columns(summary, evidence) if evidence else [],
         sampled=evidence and evidence.after.sample.shape[1],
@@ -31,17 +40,48 @@ def page(summary: result.ResultJson, evidence: "Evidence | None") -> str:
     )
 
 
+def _facts(summary: result.ResultJson) -> dict[str, str]:
+    """Return what the run was, under the labels that the page gives."""
+    is_registered = (summary["model_uri"] or "").startswith(f"models:/{summary['name']}/")
+    version = summary["model_uri"].rpartition("/")[2] if is_registered else "none was registered"
+    if is_registered and (summary["batch"] or summary["status"] != "published"):
+        version += ", whose fit was reused"
+    facts = {
+        "date": result.moment(datetime.fromisoformat(summary["started"])),
+        "version": version,
+        "source": summary["source"],
+        "output": summary["output"],
+        "target": summary["target"] or "none",
+        "overrides": ", ".join(summary["overrides"]) or "none",
+    }
+    if batch := summary["batch"]:
+        counts = f"{batch['rows_added']:,} new and {batch['rows_removed']:,} gone"
+        facts["batch"] = f"{batch['column']} {batch['range']}, with rows {counts}"
+    return facts
+
+
 def _columns(summary: result.ResultJson, evidence: "Evidence") -> list[dict[str, Any]]:
-    return [
-        {
+    failed: dict[str, list[result.Check]] = {}
+    for check in result.failed_checks(summary):
+        subject = check.column or ""
+        # A check of several columns lists them.
+        for name in [subject] if subject in summary["columns"] else subject.split(", "):
+            failed.setdefault(name, []).append(check)
+    columns = []
+    for i, name in enumerate(evidence.columns):
+        checks = failed.get(name, [])
+        blocks = any(check.blocks for check in checks)
+        choice = evidence.fit.choices.get(name, {})
+        shown = {
             "name": name,
-            "plots": _plots(evidence, i, name),
-            "choice": evidence.fit.choices.get(name, {}),
-            "candidates": standings(evidence.fit.choices.get(name, {})),
-            **summary["columns"][name],
+            "failed": checks,
+            "blocks": blocks,
+            "plots": _plots(evidence, i, name, blocks),
+            "choice": choice,
+            "candidates": standings(choice),
         }
-        for i, name in enumerate(evidence.columns)
-    ]
+        columns.append(shown | summary["columns"][name])
+    return columns
 
 
 @cache
@@ -53,9 +93,8 @@ def _template() -> jinja2.Template:
     return environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
 
 
-def _plots(evidence: "Evidence", i: int, column: str) -> list[plots.Plot]:
-    samples = evidence.before.sample[i], evidence.after.sample[i]
-    before, after = (values[np.isfinite(values)] for values in samples)
+def _plots(evidence: "Evidence", i: int, column: str, failed: bool) -> list[plots.Plot]:
+    before, after = _with_extremes(evidence.before, i), _with_extremes(evidence.after, i)
     if not len(before) or not len(after):
         return []
     block, series = evidence.fit.places[column]
@@ -63,11 +102,19 @@ def _plots(evidence: "Evidence", i: int, column: str) -> list[plots.Plot]:
     offset = evidence.fit.offsets.get(column, 0)
     target = None if inverse else block.spec.promise.distribution
     return [
-        plots.histogram("before", "before", before, 0 if inverse else offset),
-        plots.histogram("after", "after", after, offset if inverse else 0),
+        plots.histogram("before", "before", before, 0 if inverse else offset, failed),
+        plots.histogram("after", "after", after, offset if inverse else 0, failed),
         plots.qq(after, Distribution(*target or ("norm", {})), standard=target is not None),
         plots.curve(block.overall, series, before, inverse, 0 if inverse else offset),
     ]
+
+
+def _with_extremes(side: "Side", i: int) -> Floats:
+    """Return a column's sample, with the minimum and maximum of all rows if it missed them."""
+    sample = side.sample[i]
+    missed = [end for end in (side.summary.low[i], side.summary.high[i]) if end not in sample]
+    values = np.concatenate([sample, missed])
+    return values[np.isfinite(values)]
 
 
 def _folds(r2: dict[str, Any]) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ducknorm.result import figure
+from ducknorm.result import told_apart
 from ducknorm.transforms.chain import Chain
 from ducknorm.transforms.distributions import Distribution
 from ducknorm.transforms.kernels.jit import Floats
@@ -24,15 +24,22 @@ class Plot:
     right: str
 
 
-def histogram(title: str, style: str, values: Floats, offset: int = 0) -> Plot:
+def histogram(
+    title: str, style: str, values: Floats, offset: int = 0, failed: bool = False
+) -> Plot:
+    """A histogram. For a column that `failed`, a dot marks an end that stands apart."""
     low, high = values.min(), values.max()
     bins = np.minimum(_shares(values, low, high) * _BINS, _BINS - 1).astype(int)
     counts = np.bincount(bins, minlength=_BINS)
     # A bin that holds anything stays visible, since a lone outlier is what one looks for.
     tops = np.where(counts, HEIGHT - np.maximum(counts * HEIGHT // counts.max(), 2), HEIGHT)
     bars = "".join(f"V{top}h{WIDTH // _BINS}" for top in tops.tolist())
-    path = f"M0 {HEIGHT}{bars}V{HEIGHT}z"
-    return Plot(title, {style: path}, figure(low + offset), figure(high + offset))
+    paths = {style: f"M0 {HEIGHT}{bars}V{HEIGHT}z"}
+    if failed and low < high:
+        ends = ((0, 1, 4), (-1, -2, WIDTH - 4))
+        apart = [(x, tops[end]) for end, beside, x in ends if not counts[beside]]
+        paths["wrong"] = "".join(f"M{x} {max(top - 7, 4)}h0" for x, top in apart)
+    return Plot(title, paths, *told_apart(low + offset, high + offset))
 
 
 def qq(values: Floats, target: Distribution, standard: bool) -> Plot:
@@ -52,7 +59,7 @@ def qq(values: Floats, target: Distribution, standard: bool) -> Plot:
     x = _shares(expected, expected[0], expected[-1])
     dots = "".join(f"M{point}h0" for point in _points(x, _shares(observed, low, high)))
     paths = {"guide": _line(x[[0, -1]], _shares(guide, low, high)), "dots": dots}
-    return Plot(f"Q-Q against {target.name}", paths, figure(expected[0]), figure(expected[-1]))
+    return Plot(f"Q-Q against {target.name}", paths, *told_apart(expected[0], expected[-1]))
 
 
 def curve(chain: Chain, series: int, values: Floats, inverse: bool, offset: int = 0) -> Plot:
@@ -63,7 +70,20 @@ def curve(chain: Chain, series: int, values: Floats, inverse: bool, offset: int 
     y = x.copy()
     chain.map_segments(y, np.array([[0, len(y), series]]), inverse)
     path = _line(_shares(x, low, high), _shares(y, y[0], y[-1]))
-    return Plot("the transform", {"curve": path}, figure(low + offset), figure(high + offset))
+    return Plot("the transform", {"curve": path}, *told_apart(low + offset, high + offset))
+
+
+def trend(title: str, values: Floats, form: str, least_span: float, style: str, since: str) -> Plot:
+    """A line through one value for each run, where NaN is skipped. The last run has `style`."""
+    known = np.isfinite(values)
+    low, high = values[known].min(), values[known].max()
+    margin = max(0.1 * (high - low), (least_span - (high - low)) / 2)
+    x = np.linspace(0.02, 0.98, len(values))[known]
+    y = _shares(values[known], low - margin, high + margin)
+    dots = [f"M{point}h0" for point in _points(x, y)]
+    paths = {"guide": _line(x, y), "dots": "".join(dots), style: dots[-1] if known[-1] else ""}
+    span = " to ".join(dict.fromkeys(form.format(end) for end in (low, high)))
+    return Plot(f"{title}: {span}", paths, since, "this run")
 
 
 def _shares(values: Floats, low: float, high: float) -> Floats:

@@ -50,8 +50,6 @@ def judge_guards(request: Request, title: str, gates: Sequence[FactGate]) -> Gua
     """Run the gates through Great Expectations. Under `--accept`, what would block only warns."""
     if not gates:
         return Guarded()
-    if request.accept:
-        gates = [replace(gate, advice="") if gate.severity == "error" else gate for gate in gates]
     with Validator(request.config.name) as validator:
         checks = validator.judge_facts(title, gates)
         record = validator.record()

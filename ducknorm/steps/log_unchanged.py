@@ -1,7 +1,9 @@
 """Recording a run that had nothing to publish."""
 
+from ducknorm.report.links import report_route
 from ducknorm.report.markdown import markdown
 from ducknorm.result import ResultJson
+from ducknorm.steps.addresses import addresses
 from ducknorm.steps.choose_basis import Basis
 from ducknorm.steps.find_published import Published
 from ducknorm.steps.is_unchanged import was_rolled_back
@@ -27,10 +29,9 @@ def log_unchanged(
     held = [_HELD] if was_rolled_back(profile, published) else []
     result: ResultJson = last.result | {
         "status": "unchanged",
-        "run_id": recorder.id,
+        **addresses(recorder, reported_in=last.id),
         "batch": None,
         "model_uri": last.model_uri,
-        "tracking_uri": recorder.store.uri,
         "notes": [*held, *published.notes, *(basis.notes if basis.pinned else ())],
     }
     logged = last.run.data.metrics
@@ -38,5 +39,5 @@ def log_unchanged(
     pin = {PINNED: last.pinned_under} if basis.pinned else {}
     recorder.log(metrics=metrics, tags={MODEL_RUN: last.model_run} | pin)
     claim_name(recorder.store, recorder.config)
-    recorder.end("unchanged", markdown(result))
+    recorder.end("unchanged", markdown(result, report_route(recorder.experiment, last.id)))
     return result

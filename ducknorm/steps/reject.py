@@ -21,6 +21,6 @@ def reject(
 ) -> ResultJson:
     """Record the guards' objections."""
     verdict = Verdict(guarded.checks, {}, None, guarded.records)
-    result = make_result(workspace, source, recorder.id, verdict, [], guarded.notes, batch)
+    result = make_result(workspace, source, recorder, verdict, [], guarded.notes, batch)
     log_findings(recorder, result, None, verdict.records, guarded.statistics)
     return close_record(workspace, recorder, verdict, result)

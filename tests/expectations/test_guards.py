@@ -16,7 +16,6 @@ from ducknorm.transforms.kernels.batch import Batch
 from ducknorm.transforms.sampling import Rows
 from ducknorm.transforms.summaries.watch import Watcher
 
-ADVICE = "Mend the source and run again, or if the change is real, add --accept."
 FAULTS = {
     "x100": ("guard.scale", lambda x: x * 100),
     "/100": ("guard.scale", lambda x: x / 100),
@@ -294,11 +293,11 @@ def test_failures_say_what_it_was_what_it_is_and_what_to_do():
     assert all(check.blocks for check in found)
     assert [str(check) for check in found] == [
         "guard.missing of price: it used to be missing in about 0% of rows, and is now missing in "
-        f"180 of 200 rows (90%). {ADVICE}",
-        f"guard.columns of area: it used to hold numbers, and is gone. {ADVICE}",
-        f"guard.rows: the source had 1,000 rows, and now has 500, which is 50% fewer. {ADVICE}",
+        "180 of 200 rows (90%)",
+        "guard.columns of area: it used to hold numbers, and is gone",
+        "guard.rows: the source had 1,000 rows, and now has 500, which is 50% fewer",
         "guard.r2: R² was 0.890 in the last published run, and is now 0.070, so the features say "
-        f"much less about the target than they did. {ADVICE}",
+        "much less about the target than they did",
     ]
 
 

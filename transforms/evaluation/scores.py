@@ -115,7 +115,7 @@ class Scores:
         return self._finding() + areas
 
     def _finding(self) -> str:
-        gain = f"{self.gain:+.3f} ± {self.noise:.3f}"
+        gain = f"{100 * self.gain:+.2f} ± {100 * self.noise:.2f} points"
         change = f"{self.measure} went from {self.before:.3f} to {self.after:.3f} ({gain})"
         if not self.is_steady and self.linear and self.model != "knn":
             stays = f"{self.measure} stays at {self.after:.3f}"
