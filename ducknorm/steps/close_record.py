@@ -10,6 +10,7 @@ from ducknorm.steps.validate import Verdict
 from ducknorm.tracking.contents import result_file
 from ducknorm.tracking.recorder import Recorder
 from ducknorm.tracking.store import REPORT_FILE
+from ducknorm.tracking.version_description import describe_version
 
 
 def close_record(
@@ -19,8 +20,9 @@ def close_record(
     store, config = workspace.store, workspace.config
     if result["status"] == "published" and workspace.request.command == "run":
         version = store.make_current(store.client.get_run(recorder.id))
+        describe_version(store, version)
         result = result | {"model_uri": store.uri_of(version)}
-    past = look_back(workspace, recorder, result)
+    past = look_back(workspace, recorder)
     report = page(without_examples(result), verdict.evidence, past)
     if not (path := recorder.local_path(REPORT_FILE)):
         path = config.state.make("reports") / f"{config.name}.html"

@@ -39,5 +39,7 @@ def log_unchanged(
     pin = {PINNED: last.pinned_under} if basis.pinned else {}
     recorder.log(metrics=metrics, tags={MODEL_RUN: last.model_run} | pin)
     claim_name(recorder.store, recorder.config)
-    recorder.end("unchanged", markdown(result, report_route(recorder.experiment, last.id)))
+    route = report_route(recorder.experiment, last.id)
+    applies = f"[The report of run {last.id[:8]}]({route}) still applies."
+    recorder.end("unchanged", f"{applies}\n\n{markdown(result, route)}")
     return result
