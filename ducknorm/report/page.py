@@ -43,7 +43,7 @@ def page(summary: result.ResultJson, evidence: "Evidence | None", past: Past | N
 def _facts(summary: result.ResultJson) -> dict[str, str]:
     """Return what the run was, under the labels that the page gives."""
     is_registered = (summary["model_uri"] or "").startswith(f"models:/{summary['name']}/")
-    version = summary["model_uri"].rpartition("/")[2] if is_registered else "none was registered"
+    version = summary["model_uri"].rpartition("/")[2] if is_registered else "none"
     if is_registered and (summary["batch"] or summary["status"] != "published"):
         version += ", whose fit was reused"
     facts = {

@@ -68,7 +68,7 @@ def _totals(summary: ResultJson, last: PastRun) -> list[tuple[str, str, str]]:
     if last.rows is not None and summary["rows"]:
         totals.append(("rows", f"{last.rows:,.0f}", f"{summary['rows']:,}"))
     if last.r2 is not None and summary["r2"]:
-        label = "R², now of the batch alone" if summary.get("batch") else "R²"
+        label = "R² of the rows written" if summary.get("batch") else "R²"
         totals.append((label, f"{last.r2:.3f}", f"{summary['r2']['after']:.3f}"))
     return totals
 
