@@ -9,6 +9,7 @@ import jinja2
 import numpy as np
 
 from ducknorm import result
+from ducknorm.errors import counted
 from ducknorm.report import plots
 from ducknorm.report.past import Past, since_last
 from ducknorm.transforms.distributions import Distribution
@@ -55,8 +56,8 @@ def _facts(summary: result.ResultJson) -> dict[str, str]:
         "overrides": ", ".join(summary["overrides"]) or "none",
     }
     if batch := summary["batch"]:
-        counts = f"{batch['rows_added']:,} new and {batch['rows_removed']:,} gone"
-        facts["batch"] = f"{batch['column']} {batch['range']}, with rows {counts}"
+        counts = f"{counted(batch['rows_added'], 'new row')}, {batch['rows_removed']:,} gone"
+        facts["batch"] = f"{batch['column']} {batch['range']}: {counts}"
     return facts
 
 

@@ -37,7 +37,8 @@ def histogram(
     paths = {style: f"M0 {HEIGHT}{bars}V{HEIGHT}z"}
     if failed and low < high:
         ends = ((0, 1, 4), (-1, -2, WIDTH - 4))
-        apart = [(x, tops[end]) for end, beside, x in ends if not counts[beside]]
+        is_minor = counts < counts.max()
+        apart = [(x, tops[end]) for end, beside, x in ends if is_minor[end] and not counts[beside]]
         paths["wrong"] = "".join(f"M{x} {max(top - 7, 4)}h0" for x, top in apart)
     return Plot(title, paths, *told_apart(low + offset, high + offset))
 

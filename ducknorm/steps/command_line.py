@@ -5,6 +5,7 @@ import os
 import shlex
 from typing import Any
 
+from ducknorm.config.variables import without_password
 from ducknorm.request import Request
 from ducknorm.warehouse.files import is_data_file
 
@@ -32,7 +33,7 @@ def shell_line(*words: str) -> str:
 def assignments(request: Request) -> list[str]:
     """Return the overrides as `--set` takes them, with secrets hidden."""
     overrides = request.config.variables.hide_in(request.overrides)
-    return [f"{key}={_as_yaml(value)}" for key, value in overrides.items()]
+    return [without_password(f"{key}={_as_yaml(value)}") for key, value in overrides.items()]
 
 
 def _run_options(request: Request) -> list[str]:

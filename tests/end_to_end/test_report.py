@@ -88,10 +88,11 @@ def test_a_rejected_runs_records_link_to_each_other_in_a_browser(project, monkey
         page.get_by_text(f"ducknorm run {project.path}").wait_for()
         to_prefect = page.get_by_role("link", name="Prefect flow run")
         assert to_prefect.get_attribute("href") == addresses["prefect"]
-        route = page.get_by_role("link", name="Report", exact=True).get_attribute("href")
-        assert f"{server.url}/{route}" == addresses["report"]
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="Report", exact=True).click()
+        page = opened.value
+        page.wait_for_url(addresses["report"])
 
-        page.goto(addresses["report"])
         report = page.frame_locator("iframe")
         failed = report.locator("section.failed")
         report.get_by_text("See its plots").wait_for()
