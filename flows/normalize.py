@@ -8,14 +8,15 @@ from prefect import flow, get_run_logger, tags
 from prefect.runtime import flow_run
 from prefect.states import State
 
+from ducknorm.expectations.user_checks import Configured
 from ducknorm.failures import explained
 from ducknorm.flows import prefect_api
 from ducknorm.flows.abandoned import close_abandoned, process_tag
 from ducknorm.flows.prefect_api import TaskRunner
-from ducknorm.flows.rejection import rejected_state
+from ducknorm.flows.rejection import state_of
 from ducknorm.flows.run_names import run_name
 from ducknorm.request import Request
-from ducknorm.result import ResultJson, failed_checks, headline
+from ducknorm.result import ResultJson, headline
 from ducknorm.steps.check_drift import check_drift
 from ducknorm.steps.check_source import check_source
 from ducknorm.steps.choose_basis import Basis, Reuse, choose_basis
@@ -42,7 +43,7 @@ from ducknorm.steps.resolve_checks import resolve_checks
 from ducknorm.steps.resolve_columns import resolve_columns
 from ducknorm.steps.start_record import start_record
 from ducknorm.steps.transform import transform
-from ducknorm.steps.validate import validate
+from ducknorm.steps.validate import validate, verdict_of_guards
 
 
 def normalize(request: Request) -> ResultJson:
@@ -61,20 +62,24 @@ def normalize(request: Request) -> ResultJson:
         recording = partial(start_record, workspace, flow_run_id=str(flow_run.id))
         guarded = Guarded(notes=published.notes) + guard_columns(request, source, published, basis)
         if not guarded.passed:
-            task.judge(lambda: guarded)
+            task.judge(verdict_of_guards, guarded)
             with recording(source, None) as record:
                 return task(reject, workspace, record, source, guarded)
 
-        def profile_all_rows(basis: Basis) -> Profile:
+        def read_all_rows(basis: Basis) -> tuple[Profile, Configured]:
             whole = with_rows(warehouse, source, dask_client)
             inverses = request.inverse, request.inverse_target
             columns = resolve_columns(whole, basis.frozen_fit, *inverses, basis.task)
-            return task(profile_rows, whole, columns, published.rows)
+            checks = resolve_checks(request, whole, columns)
+            return task(profile_rows, whole, columns, published.rows), checks
 
         batch = task(find_batch, workspace, source, published, basis) if workspace.grew else None
         alone = batch.alone if batch else None
-        profile = alone.profile if alone else profile_all_rows(basis)
-        checks = resolve_checks(request, profile.source, profile.columns)
+        if alone:
+            profile = alone.profile
+            checks = resolve_checks(request, profile.source, profile.columns)
+        else:
+            profile, checks = read_all_rows(basis)
         if is_unchanged(workspace, profile, published, batch):
             with recording(profile.source, profile.digest) as record:
                 return task(log_unchanged, record, profile, published, basis)
@@ -82,7 +87,7 @@ def normalize(request: Request) -> ResultJson:
         guarded += task(guard_source, request, profile, published, basis, batch)
         guarded += check_source(request, profile, alone)
         if not guarded.passed:
-            task.judge(lambda: guarded)
+            task.judge(verdict_of_guards, guarded)
             with recording(profile.source, profile.digest) as record:
                 return task(reject, workspace, record, profile.source, guarded, alone)
 
@@ -91,9 +96,9 @@ def normalize(request: Request) -> ResultJson:
             if batch and alone and not basis.frozen_fit:
                 batch, alone = replace(batch, rebuild="the fit is new"), None
                 guarded += guard_expired(request, batch)
-                profile = profile_all_rows(basis)
+                profile, checks = read_all_rows(basis)
             elif basis.frozen_fit and not alone:  # it is applied with its own groups and offsets
-                profile = profile_all_rows(basis)
+                profile, checks = read_all_rows(basis)
         fitted = task(fit_or_reuse, profile, basis)
         evaluation = task(evaluate, profile, fitted)
         guarded += guard_score(request, evaluation, published, is_batch=bool(alone))
@@ -110,9 +115,7 @@ def normalize(request: Request) -> ResultJson:
                 *evaluation.notes,
                 *guarded.remarks,
             ]
-            result = make_result(
-                workspace, profile.source, record.id, verdict, warnings, notes, alone
-            )
+            result = make_result(workspace, profile.source, record, verdict, warnings, notes, alone)
             result = task(log_run, workspace, record, profile, basis, guarded, verdict, result)
             if verdict.passed and not request.trial:
                 result = task(publish, workspace, staged, result)
@@ -142,7 +145,7 @@ def run_flow(request: Request) -> ResultJson:
     @flow(name=f"ducknorm-{request.command}", flow_run_name=lambda: name, persist_result=False)
     def started(config: str, overrides: dict[str, Any]) -> State | None:
         results.append(normalize_and_report(request))
-        return rejected_state(request, failed_checks(results[0]))
+        return state_of(request, results[0])
 
     with explained(pipeline), process_tag() as process, tags("ducknorm", process):
         try:

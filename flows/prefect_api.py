@@ -1,9 +1,9 @@
 """Keeping Prefect's records of a run: its tasks and its summary."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from prefect import task
 from prefect.artifacts import create_markdown_artifact
@@ -14,18 +14,12 @@ from ducknorm.failures import explained
 from ducknorm.flows.rejection import rejected_state
 from ducknorm.report.markdown import markdown
 from ducknorm.request import Request
-from ducknorm.result import Check, ResultJson, headline
-from ducknorm.steps.validate import validate
-
-
-class HasChecks(Protocol):
-    @property
-    def checks(self) -> Sequence[Check]: ...
-
+from ducknorm.result import ResultJson, headline
+from ducknorm.steps.next_steps import next_steps
+from ducknorm.steps.validate import Verdict, validate
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Judged = TypeVar("Judged", bound=HasChecks)
 
 
 class TaskRunner:
@@ -43,7 +37,7 @@ class TaskRunner:
         _task_for(step, TaskRunner._run_pending)(self)
         return self._pending.pop()
 
-    def judge(self, step: Callable[P, Judged], *args: P.args, **kwargs: P.kwargs) -> Judged:
+    def judge(self, step: Callable[P, Verdict], *args: P.args, **kwargs: P.kwargs) -> Verdict:
         """Call a step as the task `validate`, which fails if a check blocks.
 
         The step's value is returned either way, so that a rejected run is still logged.
@@ -58,7 +52,8 @@ class TaskRunner:
 
     def _judge_pending(self) -> State | None:
         self._run_pending()
-        return rejected_state(self._request, self._pending[-1].checks)
+        verdict = self._pending[-1]
+        return rejected_state(self._request, verdict.checks, next_steps(self._request, verdict))
 
 
 @cache

@@ -1,6 +1,5 @@
 """The flow that `ducknorm serve` deploys, and the process that keeps a deployment for each YAML."""
 
-from ducknorm.config.extends import files_of
 import asyncio
 import os
 import signal
@@ -21,15 +20,16 @@ from prefect.schedules import Cron, Interval
 from prefect.states import Cancelled, Failed, State
 from prefect.types.entrypoint import EntrypointType
 
+from ducknorm.config.extends import files_of
 from ducknorm.config.load import load
 from ducknorm.config.schedule import Schedule
 from ducknorm.errors import DucknormError, InputError
 from ducknorm.flows.abandoned import close_abandoned, process_tag
 from ducknorm.flows.overrides import Overrides, read_overrides
-from ducknorm.flows.rejection import rejected_state
+from ducknorm.flows.rejection import state_of
 from ducknorm.flows.run_names import run_name
 from ducknorm.request import Request
-from ducknorm.result import ResultJson, failed_checks
+from ducknorm.result import ResultJson
 from ducknorm.runtime import environment
 from ducknorm.runtime.child import exit_with_descendants, stop_with_parent
 from ducknorm.runtime.prefect_internals import omit_traceback_of_failed_state
@@ -105,7 +105,7 @@ def _run(request: Request, fell_due: bool) -> ResultJson | State:
     if fell_due and pipeline.state.is_running(pipeline.name):  # as `ducknorm run`, say
         return Cancelled(message=_OVERLAPS)
     result = normalize_and_report(request)
-    return rejected_state(request, failed_checks(result)) or result
+    return state_of(request, result) or result
 
 
 def deployment(

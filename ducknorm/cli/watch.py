@@ -71,13 +71,7 @@ def changes_between(before: ResultJson, after: ResultJson) -> Iterator[str]:
     scores = [f"{each['r2']['after']:.3f}" if each["r2"] else "none" for each in (before, after)]
     if scores[0] != scores[1]:
         yield f"R²: {scores[0]} → {scores[1]}"
-    failed, failing = (
-        {
-            f"{check.name} of {check.column}" if check.column else check.name
-            for check in failed_checks(each)
-        }
-        for each in (before, after)
-    )
+    failed, failing = ({check.subject for check in failed_checks(each)} for each in (before, after))
     yield from (f"{title} now fails" for title in sorted(failing - failed))
     yield from (f"{title} no longer fails" for title in sorted(failed - failing))
     for column in (

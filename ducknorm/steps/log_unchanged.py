@@ -1,16 +1,18 @@
 """Recording a run that had nothing to publish."""
 
+from ducknorm.report.links import report_route
 from ducknorm.report.markdown import markdown
 from ducknorm.result import ResultJson
+from ducknorm.steps.addresses import addresses
 from ducknorm.steps.choose_basis import Basis
 from ducknorm.steps.find_published import Published
 from ducknorm.steps.is_unchanged import was_rolled_back
 from ducknorm.steps.profile_rows import Profile
 from ducknorm.tracking.contents import BATCH_METRICS
-from ducknorm.tracking.logged_run import PINNED, LoggedRun
+from ducknorm.tracking.logged_run import PINNED
 from ducknorm.tracking.ownership import claim_name
 from ducknorm.tracking.recorder import Recorder
-from ducknorm.tracking.store import MODEL_RUN, REPORT_FILE
+from ducknorm.tracking.store import MODEL_RUN
 
 _HELD = (
     "This source and config are the ones that were rolled back, so they are not published again. "
@@ -27,10 +29,9 @@ def log_unchanged(
     held = [_HELD] if was_rolled_back(profile, published) else []
     result: ResultJson = last.result | {
         "status": "unchanged",
-        "run_id": recorder.id,
+        **addresses(recorder, reported_in=last.id),
         "batch": None,
         "model_uri": last.model_uri,
-        "tracking_uri": recorder.store.uri,
         "notes": [*held, *published.notes, *(basis.notes if basis.pinned else ())],
     }
     logged = last.run.data.metrics
@@ -38,11 +39,7 @@ def log_unchanged(
     pin = {PINNED: last.pinned_under} if basis.pinned else {}
     recorder.log(metrics=metrics, tags={MODEL_RUN: last.model_run} | pin)
     claim_name(recorder.store, recorder.config)
-    recorder.end("unchanged", f"{_report_link(last)}\n\n{markdown(result)}")
+    route = report_route(recorder.experiment, last.id)
+    applies = f"[The report of run {last.id[:8]}]({route}) still applies."
+    recorder.end("unchanged", f"{applies}\n\n{markdown(result, route)}")
     return result
-
-
-def _report_link(last: LoggedRun) -> str:
-    """Return a Markdown link that holds at whatever address MLflow is served."""
-    page = f"#/experiments/{last.run.info.experiment_id}/runs/{last.id}/artifacts/{REPORT_FILE}"
-    return f"[The report of run {last.id[:8]}]({page}) still applies."

@@ -7,7 +7,7 @@ from ducknorm.steps.make_result import make_result
 from ducknorm.steps.match_rows import Matched
 from ducknorm.steps.open_source import Source
 from ducknorm.steps.open_workspace import Workspace
-from ducknorm.steps.validate import Verdict
+from ducknorm.steps.validate import verdict_of_guards
 from ducknorm.tracking.contents import log_findings
 from ducknorm.tracking.recorder import Recorder
 
@@ -20,7 +20,7 @@ def reject(
     batch: Matched | None = None,
 ) -> ResultJson:
     """Record the guards' objections."""
-    verdict = Verdict(guarded.checks, {}, None, guarded.records)
-    result = make_result(workspace, source, recorder.id, verdict, [], guarded.notes, batch)
+    verdict = verdict_of_guards(guarded)
+    result = make_result(workspace, source, recorder, verdict, [], guarded.notes, batch)
     log_findings(recorder, result, None, verdict.records, guarded.statistics)
     return close_record(workspace, recorder, verdict, result)

@@ -34,6 +34,11 @@ class Verdict:
         return not any(check.blocks for check in self.checks)
 
 
+def verdict_of_guards(guarded: Guarded) -> Verdict:
+    """Return the verdict on a source that was refused before anything was staged."""
+    return Verdict(guarded.checks, {}, None, guarded.records)
+
+
 def validate(
     profile: Profile,
     staged: Staged,

@@ -18,22 +18,18 @@ def failed_tasks(flow_run):
 
 
 @pytest.mark.parametrize(
-    ("key", "name", "highest", "next_step"),
-    [
-        ("checks", "between", 1, "or change the column's method or the check"),
-        ("source_checks", "source.between", 89, "or change this entry of source_checks"),
-    ],
+    ("key", "name", "highest"), [("checks", "between", 1), ("source_checks", "source.between", 89)]
 )
-def test_a_failed_check_fails_the_validate_task_alone(project, key, name, highest, next_step):
+def test_a_failed_check_fails_the_validate_task_alone(project, key, name, highest):
     limits = "[{between: {columns: [age, area], max: 0.5}}]"
     result = project.configure(normalize="minmax").cli("run", "--set", f"{key}={limits}")
     assert result.exit_code == 1 and "Traceback" not in result.output, result.output
     flow_run = flow_run_of(project, project.runs()[0].info.run_id)
-    message = (
-        f"{name} of age: the maximum is {highest}, expected at most 0.5. "
-        f"Mend the source, {next_step}. Also failed: {name} of area. This was a trial."
-    )
-    assert failed_tasks(flow_run) == [("validate", message)]
+    ((task, message),) = failed_tasks(flow_run)
+    assert task == "validate"
+    assert message.startswith(f"{name} of age: the maximum is {highest}, expected at most 0.5. ")
+    assert f"loosen it in the override of {key}" in message
+    assert message.endswith(f"Also failed: {name} of area. This was a trial.")
     assert (flow_run["state_type"], flow_run["state"]["message"]) == ("FAILED", message)
     assert flow_run["name"].startswith(f"houses · trial · {key}=[{{")
 
@@ -44,5 +40,5 @@ def test_a_guard_that_objects_before_any_row_is_read_fails_the_validate_task(pro
     rejected = project.run()
     ((task, message),) = failed_tasks(flow_run_of(project, rejected["run_id"]))
     assert task == "validate" and message.startswith("guard.") and "age" in message
-    assert message.endswith("run once with --accept. Nothing was published.")
+    assert message.endswith(f"{project.path} --accept`. Nothing was published.")
     assert project.runs()[-1].data.tags["ducknorm.status"] == "rejected"

@@ -225,7 +225,9 @@ def test_a_rejected_run_reaches_a_webhook_through_the_manuals_automation(idle, p
         run = idle.ended(idle.start(name="urgent"))
         alert = wait_for(lambda: [each for each in webhook.received if run["id"] in each["text"]])
     message = run["state"]["message"]
-    assert message.startswith("source.between of age: the maximum is 89, expected at most 50. Mend")
+    assert message.startswith(
+        "source.between of age: the maximum is 89, expected at most 50. If the"
+    )
     link = f"{idle.site}/runs/flow-run/{run['id']}"
     assert alert[0]["text"] == f"houses · urgent: Failed\n{message} {link}"
 
