@@ -12,7 +12,8 @@ from ducknorm.expectations.guard_periods import NewRows
 from ducknorm.steps.open_source import Source, with_rows
 from ducknorm.steps.open_workspace import Workspace
 from ducknorm.steps.profile_rows import Profile, profile_rows
-from ducknorm.steps.resolve_columns import resolve_columns, with_scoring
+from ducknorm.steps.resolve_columns import resolve_columns
+from ducknorm.steps.resolve_scoring import with_scoring
 from ducknorm.transforms.evaluation.classes import Task
 from ducknorm.transforms.kernels.jit import Bools
 from ducknorm.transforms.sql.quoting import as_double, name, text

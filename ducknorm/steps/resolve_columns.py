@@ -1,11 +1,16 @@
 """Matching the config, or a fit, with the source's real columns."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from ducknorm.engines.columns import Columns
 from ducknorm.errors import InputError, listed, raise_all
 from ducknorm.steps.open_source import Source, growing_column
+from ducknorm.steps.resolve_scoring import (
+    populations,
+    require_time_order,
+    sampled_extras,
+    with_task,
+)
 from ducknorm.transforms.evaluation.classes import Task
 from ducknorm.transforms.evaluation.folds import sample_size
 from ducknorm.transforms.frames.apply import match_columns, match_groups
@@ -15,24 +20,19 @@ from ducknorm.transforms.names import Names
 from ducknorm.transforms.predictions import Predictions
 from ducknorm.transforms.recipe import (
     NUMERIC,
-    Recipe,
     make_recipe,
     numeric_text_warning,
     unclaimed_texts,
-    with_labels,
     with_offsets,
 )
-from ducknorm.transforms.sampling import CONTEXT_KEY, FOLD_KEY, Sampler
-from ducknorm.transforms.sql.quoting import as_code, as_double, name, unless_among
+from ducknorm.transforms.sampling import Sampler
+from ducknorm.transforms.sql.quoting import as_code, as_double, unless_among
 from ducknorm.transforms.summaries.reservoir import Draw
 from ducknorm.transforms.table_fit import TableFit
 from ducknorm.warehouse import precision
 from ducknorm.warehouse.batches import Layout
-from ducknorm.warehouse.connection import Connection
 from ducknorm.warehouse.group_keys import learn_grouping
 from ducknorm.warehouse.writing import Shape
-
-_ISO_TIME = r"^\d{4}(-(\d\d|Q\d|W\d\d)\b|-\d\d-\d\dT|Q\d$|$)"
 
 
 def resolve_columns(
@@ -58,8 +58,8 @@ def _for_learning(source: Source, task: Task | None) -> Columns:
     config, snapshot, call = source.config, source.snapshot, source.engine.call
     options = config.settings.fit_options
     recipe = make_recipe(options, snapshot.kinds, snapshot.keys, config.origin.locate)
-    recipe, labels = _with_task(source, recipe, task)
-    _require_time_order(source, recipe)
+    recipe, labels = with_task(source, recipe, task)
+    require_time_order(source, recipe)
     texts = unclaimed_texts(options, recipe, snapshot.kinds)
     numeric_texts = call(precision.numeric_texts, snapshot.relation, texts, MOSTLY)
     warnings = numeric_text_warning(numeric_texts)
@@ -74,7 +74,7 @@ def _for_learning(source: Source, task: Task | None) -> Columns:
     computed += recipe.outputs[-1:] if recipe.target_spec else []
     where = snapshot.learn_where
     grouping = call(learn_grouping, snapshot.relation, recipe.by, where) if recipe.by else None
-    learned, scored = call(_populations, snapshot.relation, where, readers.get(recipe.target or ""))
+    learned, scored = call(populations, snapshot.relation, where, readers.get(recipe.target or ""))
     return Columns(
         layout=Layout(tuple(readers.values()), recipe.by, grouping, where),
         shape=Shape(snapshot.types, computed, {}),
@@ -82,7 +82,7 @@ def _for_learning(source: Source, task: Task | None) -> Columns:
         computed={column: column for column in computed},
         guarded={c: i for i, c in enumerate(numbers) if c in computed or c == recipe.target},
         scoring=recipe,
-        sampled=_sampled(source, recipe),
+        sampled=sampled_extras(source, recipe),
         offsets=offsets,
         policy=recipe.policy,
         sampler=Sampler.for_recipe(recipe, len(grouping or ()), snapshot.rows, learned, scored),
@@ -137,29 +137,6 @@ def _for_applying(source: Source, fit: TableFit, inverse: bool) -> Columns:
     )
 
 
-def with_scoring(source: Source, columns: Columns, fit: TableFit, task: Task | None) -> Columns:
-    """Also sample what it takes to score a frozen fit, if the rows have its target."""
-    snapshot, options = source.snapshot, source.config.settings.fit_options
-    try:
-        recipe = make_recipe(replace(options, order_by=None), snapshot.kinds, snapshot.keys)
-        recipe, labels = _with_task(source, recipe, task)
-    except InputError:
-        return columns
-    features = [column for column in columns.computed if column != fit.target_column]
-    if recipe.target is None or not features:
-        return columns
-    layout, names = columns.layout, columns.names
-    if len(names) == len(features):
-        reader = as_code(recipe.target) if labels else as_double(recipe.target, from_text=True)
-        layout = replace(layout, numbers=(*layout.numbers, f"TRY({reader})"))
-        names = [*names, recipe.target]
-    _, scored = source.engine.call(_populations, snapshot.relation, None, layout.numbers[-1])
-    recipe = replace(recipe, specs={column: fit.places[column][0].spec for column in features})
-    sampler = replace(columns.sampler, scored=Draw(sample_size(len(names)), scored))
-    scoring = replace(columns, scoring=recipe, sampled=_sampled(source, recipe))
-    return replace(scoring, layout=layout, names=names, sampler=sampler)
-
-
 def _for_predictions(source: Source, fit: TableFit) -> Columns:
     snapshot = source.snapshot
     try:
@@ -199,46 +176,6 @@ def _codes(source: Source, fit: TableFit, matched: Mapping[str, str], others: li
     return own | {column: asked.get(column, ()) for column in others}
 
 
-def _with_task(source: Source, recipe: Recipe, published: Task | None) -> tuple[Recipe, list[str]]:
-    """Settle what the target is, as far as its type tells. Also returns it, if it holds labels."""
-    snapshot, target = source.snapshot, recipe.target
-    if target is None:
-        return recipe, []
-    kind = snapshot.kinds[target]
-    holds_numbers = kind in NUMERIC or (kind == "boolean" and recipe.task == "regression")
-    if kind == "text" and (recipe.task or published) != "classification":
-        holds_numbers = bool(
-            source.engine.call(precision.numeric_texts, snapshot.relation, [target])
-        )
-    if holds_numbers:
-        return replace(recipe, task=recipe.task or published), []
-    try:
-        return with_labels(recipe), [target]
-    except InputError as error:
-        raise InputError(source.config.problem(str(error), "target")) from None
-
-
-def _sampled(source: Source, recipe: Recipe) -> dict[str, str]:
-    context = {CONTEXT_KEY + c: _context_reader(source, recipe, c) for c in recipe.context}
-    return context | ({FOLD_KEY: name(recipe.fold_key)} if recipe.fold_key else {})
-
-
-def _context_reader(source: Source, recipe: Recipe, column: str) -> str:
-    if recipe.context[column]:
-        return as_code(column)
-    if source.snapshot.kinds[column] == "time":
-        return f"epoch({name(column)})"
-    return as_double(column)
-
-
-def _require_time_order(source: Source, recipe: Recipe) -> None:
-    key = recipe.fold_key or ""
-    is_text = recipe.fold_scheme == "ordered" and source.snapshot.kinds[key] == "text"
-    if is_text and not source.engine.call(_sorts_as_time, source.snapshot.relation, key):
-        message = f"{key!r} is text that does not sort in time order. Make it a date or a number."
-        raise InputError(source.config.problem(message, "evaluate", "order_by"))
-
-
 def _extents(source: Source, columns: list[str]) -> dict[str, precision.Extent]:
     snapshot = source.snapshot
     texts = [column for column in columns if snapshot.kinds[column] == "text"]
@@ -267,17 +204,3 @@ def _readers(
         column: unless_among(reader, as_read(codes.get(column, ()), offsets.get(column, 0)))
         for column, reader in readers.items()
     }
-
-
-def _sorts_as_time(connection: Connection, relation: str, column: str) -> bool:
-    iso = f"bool_and(regexp_matches({name(column)}::VARCHAR, '{_ISO_TIME}'))"
-    return bool(connection.execute(f"SELECT {iso} FROM {relation}").fetchall()[0][0])
-
-
-def _populations(
-    connection: Connection, relation: str, where: str | None, target: str | None
-) -> tuple[int, ...]:
-    """Count the rows that are learned from, and those of them that have a target."""
-    counts = f"count(*), count(*) FILTER (isfinite({target or 'NULL::DOUBLE'}))"
-    query = f"SELECT {counts} FROM {relation} WHERE {where or 'true'}"
-    return connection.execute(query).fetchall()[0]

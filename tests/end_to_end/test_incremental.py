@@ -101,8 +101,9 @@ def test_after_any_sequence_the_output_is_the_fit_applied_to_the_source(project,
 
 def test_a_batch_is_recorded_checked_and_undone_by_itself(project):
     unique = {"expect_column_values_to_be_unique": {"column": "id"}}
-    project.sql("CREATE VIEW recent AS FROM houses")
     growing = Growing(project, source="recent", output="houses_normalized", checks=[unique])
+    odd = "region::ENUM('north', 'south', 'east') AS kind, to_json(id) AS j, [age] AS ages"
+    project.sql(f"CREATE VIEW recent AS SELECT *, {odd} FROM houses")
     growing.run()
     project.append(pd.concat([days([9], 5, 50_000), days([10])]))
     summary = growing.run()
@@ -117,6 +118,7 @@ def test_a_batch_is_recorded_checked_and_undone_by_itself(project):
     statistics = json.loads(project.artifact(summary["run_id"], "guard_statistics.json"))
     assert statistics["data"][0][:2] == ["area", 125]
     assert project.sql("SELECT count(*) FROM _ducknorm_previous_houses_normalized") == [(240,)]
+    assert growing.run()["status"] == "unchanged"
 
     project.append(days([11], first_id=0))
     assert ("id", "expect_column_values_to_be_unique", "error") in failed(growing.run())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.browser import browser_page
 from tests.project import Project, prefect_api, prefect_request, wait_for
 from tests.proxy import Proxy
 from tests.webhook import Webhook
@@ -88,15 +89,9 @@ def idle(served):
 
 @pytest.fixture(scope="module")
 def page(served):
-    """A browser that is signed in to Prefect's UI, and can reach nothing else."""
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+    """A browser that is signed in to Prefect's UI."""
+    with browser_page() as page:
         page.set_default_timeout(90_000)
-        page.route(lambda url: not url.startswith(served.site), lambda route: route.abort())
         page.goto(served.site)
         page.locator("input[type=password]").fill(served.password)
         page.get_by_role("button", name="Login").click()
