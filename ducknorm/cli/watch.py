@@ -72,8 +72,8 @@ def changes_between(before: ResultJson, after: ResultJson) -> Iterator[str]:
     if scores[0] != scores[1]:
         yield f"R²: {scores[0]} → {scores[1]}"
     failed, failing = ({check.subject for check in failed_checks(each)} for each in (before, after))
-    yield from (f"{title} now fails" for title in sorted(failing - failed))
-    yield from (f"{title} no longer fails" for title in sorted(failed - failing))
+    yield from (f"{title} now fails or warns" for title in sorted(failing - failed))
+    yield from (f"{title} now passes" for title in sorted(failed - failing))
     for column in (
         before["columns"] | after["columns"] if before["columns"] and after["columns"] else ()
     ):

@@ -41,7 +41,7 @@ class Claims:
         output: tuple[Path | None, str] = config.database, (config.output.table or "").lower()
         if config.output.file:
             output = None, str(config.resolve(config.output.file))
-        claims = {"name": (config.state.tracking_uri, config.name), "output": output}
+        claims = {"name": (config.name,), "output": output}
         for key, claim in claims.items():
             owner = self._owners.setdefault((key, *claim), config)
             if owner.path.resolve() != config.path.resolve():

@@ -48,7 +48,8 @@ class Origin:
                 return f"{flag} {keys}" if flag == "--set" else flag
         for end in range(len(path), 0, -1):
             if place := self.places.get(yaml_text.folded(path[:end])):
-                return f"{place}: {keys}"
+                is_inherited = not place.startswith(f"{self.label}:")
+                return f"{place}: {keys}" + f" (for {self.label})" * is_inherited
         return f"{self.label}: {keys}" if keys else self.label
 
 

@@ -40,12 +40,16 @@ def _pattern(value: str) -> str:
 class Variables:
     used: dict[str, str] = field(default_factory=dict, repr=False)
     unset: list[tuple[Path, str]] = field(default_factory=list)
+    overriding: set[str] = field(default_factory=set)
+    """Those that are set although they have a default, so that another shell would differ."""
 
     def expand(self, data: Any) -> Any:
         def value(name: str, default: str | None, path: Path) -> str:
             found = environment.variable(name)
             if not found and default is not None:
                 return default  # it stands in the file, so it is no secret
+            if default is not None:
+                self.overriding.add(name)
             if found is None:
                 self.unset.append((path, name))
             return self.used.setdefault(name, found or "")

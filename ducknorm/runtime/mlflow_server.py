@@ -15,7 +15,7 @@ def _app(port: int) -> object:
     if state.tracks_locally:  # or the first request could migrate the store with no backup
         mlflow_store.make_ready(state)
     app = mlflow_internals.server_app()
-    return SignIn(app, state.prefect_password(), state.mlflow_token(), port)
+    return SignIn(app, state.prefect_password(), state.mlflow_token())
 
 
 if __name__ == "__main__":

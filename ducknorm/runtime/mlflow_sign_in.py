@@ -1,6 +1,7 @@
 """Keeping the local MLflow UI behind the state folder's secret."""
 
 import base64
+import hashlib
 import hmac
 import json
 from dataclasses import dataclass
@@ -33,12 +34,11 @@ class SignIn:
     app: ASGIApp
     password: str
     token: str
-    port: int
 
     @property
     def cookie(self) -> str:
-        """The cookie's name. Browsers share cookies between ports, and so between UIs."""
-        return f"ducknorm-mlflow-{self.port}"
+        """The cookie's name. Browsers share cookies between ports, so each secret has its own."""
+        return f"ducknorm-mlflow-{hashlib.sha256(self.token.encode()).hexdigest()[:8]}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         responder = self.app if scope["type"] == "lifespan" else self._route(HTTPConnection(scope))

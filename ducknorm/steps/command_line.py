@@ -20,14 +20,19 @@ def command_line(request: Request, *flags: str) -> str:
     else:
         words = ["run", path, *_run_options(request)]
     words += ["--accept"] if request.accept else []
-    return shell_line(*words, *(flag for flag in flags if flag not in words))
+    return shell_line(request, *words, *(flag for flag in flags if flag not in words))
 
 
-def shell_line(*words: str) -> str:
-    """Return a `ducknorm` command that finds this run's state folder from any shell."""
+def shell_line(request: Request, *words: str) -> str:
+    """Return a `ducknorm` command that acts on this run's pipeline from any shell, or on none.
+
+    Without a variable such as ENV it would act on another, so the shell is made to ask for it.
+    """
     home = os.environ.get("DUCKNORM_HOME")
-    prefix = f"DUCKNORM_HOME={shlex.quote(os.path.abspath(home))} " if home else ""
-    return prefix + shlex.join(["ducknorm", *words])
+    settings = [f"DUCKNORM_HOME={shlex.quote(os.path.abspath(home))}"] if home else []
+    for name in sorted(request.config.variables.overriding):
+        settings.append(f'{name}="${{{name}:?export it as the run had it}}"')
+    return " ".join([*settings, shlex.join(["ducknorm", *words])])
 
 
 def assignments(request: Request) -> list[str]:
@@ -40,6 +45,7 @@ def _run_options(request: Request) -> list[str]:
     words = ["--from-run", request.from_run] if request.from_run else []
     for assignment in assignments(request):
         words += ["--set", assignment]
+    words += ["--watch"] if request.watching else []
     flags = ("publish", "rechoose", "force", "refit", "adopt")
     return words + [f"--{flag}" for flag in flags if getattr(request, flag)]
 

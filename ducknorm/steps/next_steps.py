@@ -1,5 +1,6 @@
 """What to do about each kind of check that blocks a run."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -47,14 +48,15 @@ def _for_a_guard(request: Request) -> Iterator[NextStep]:
 
 def _for_expired_rows(request: Request) -> Iterator[NextStep]:
     text = "To keep the old rows, do without the rebuild, or restore them in the source. Then run:"
-    yield NextStep(text, shell_line("run", str(request.config.path)))
+    yield NextStep(text, shell_line(request, "run", str(request.config.path)))
     yield NextStep("To drop them from the output:", command_line(request, "--accept"))
 
 
 def _for_a_rule(check: Check, request: Request, verdict: Verdict) -> Iterator[NextStep]:
     """Yield the steps for one of the user's own checks."""
     key = "source_checks" if check.name.startswith("source.") else "checks"
-    place = f"under {key} in {request.config.path.name}"
+    written_at = request.config.origin.places.get((key,), request.config.path.name)
+    place = f"under {key} in {os.path.basename(written_at).rpartition(':')[0] or written_at}"
     if (key,) in request.config.origin.overridden:
         place = f"in the override of {key}"
     if check.cause == "unjudged":
@@ -68,7 +70,7 @@ def _for_a_rule(check: Check, request: Request, verdict: Verdict) -> Iterator[Ne
     yield _mend_the_source(request)
     if check.name == "r2":
         text = "If the source is right, see whether another method scores better:"
-        yield NextStep(text, shell_line("compare", str(request.config.path)))
+        yield NextStep(text, shell_line(request, "compare", str(request.config.path)))
     elif check.name == "normality":
         yield from _another_method(check, request, verdict, "quantile")
     yield NextStep(

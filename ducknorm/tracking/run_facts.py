@@ -82,4 +82,7 @@ def _problem(run: Run, status: str, result: ResultJson | None) -> str | None:
     if status == "error":
         return run.data.tags.get("mlflow.note.content", "").strip().partition("\n")[0] or None
     failed = failed_checks(result) if result else []
-    return next((str(check) if check.blocks else f"warning: {check}" for check in failed), None)
+    kind = "only a trial: " if result and result.get("trial") else ""
+    return next(
+        (f"{kind}{check}" if check.blocks else f"warning: {check}" for check in failed), None
+    )

@@ -1,11 +1,14 @@
 """`extends`, `${VAR:-default}`, and checking many configs without their data."""
 
 import json
+import subprocess
 
 import pytest
 
 from ducknorm import InputError
 from ducknorm.config.load import load
+from ducknorm.request import Request
+from ducknorm.steps.command_line import command_line
 from tests.project import invoke
 
 BASE = """\
@@ -81,7 +84,7 @@ def test_a_default_stands_in_for_an_unset_or_empty_variable(write, monkeypatch, 
 @pytest.mark.parametrize(
     ("base", "own", "message"),
     [
-        (BASE + "refit: somtimes", "", r"^base\.yaml:10: refit: "),
+        (BASE + "refit: somtimes", "", r"^base\.yaml:10: refit \(for team/p.yaml\): "),
         (
             BASE.replace("folds: 3", "folds: 1"),
             "evaluate: {model: knn}",
@@ -128,3 +131,15 @@ def test_plan_checks_many_configs_with_no_database(write, tmp_path):
     assert "good.yaml has the same output" in result.stderr
     assert invoke("plan", "good.yaml", "--no-data").exit_code == 0
     assert sorted(tmp_path.iterdir()) == before
+
+
+def test_a_printed_command_stops_in_a_shell_that_lacks_the_runs_variable(write, monkeypatch):
+    monkeypatch.setenv("ENV", "prod")
+    line = command_line(Request(load(write("extends: ../base.yaml")), watching=True))
+    assert "prod" not in line.partition("ducknorm run")[0] and line.endswith("--watch")
+    script = f'ducknorm() {{ echo "$ENV"; }}; {line}'
+    found = [
+        subprocess.run(["/bin/bash", "-c", script], env=env, capture_output=True, text=True).stdout
+        for env in ({"ENV": "prod"}, {})
+    ]
+    assert found == ["prod\n", ""]
