@@ -99,7 +99,7 @@ def headline(summary: ResultJson) -> str:
         return _rejection(summary)
     return {
         "published": f"Published {rows} to {output}.",
-        "trial": f"Trial on {rows}: nothing was published. A plain run, or --publish, writes {output}.",
+        "trial": f"Trial on {rows}: nothing was published. A plain run writes {output}.",
         "unchanged": f"Unchanged: nothing new to publish to {output}. --force runs anyway.",
     }[summary["status"]]
 

@@ -22,7 +22,7 @@ from ducknorm.steps.check_source import check_source
 from ducknorm.steps.choose_basis import Basis, Reuse, choose_basis
 from ducknorm.steps.close_record import close_record
 from ducknorm.steps.evaluate import evaluate
-from ducknorm.steps.find_batch import find_batch
+from ducknorm.steps.find_batch import find_batch, growing_stamp
 from ducknorm.steps.find_published import find_published
 from ducknorm.steps.fit_or_reuse import fit_or_reuse
 from ducknorm.steps.guard_columns import guard_columns
@@ -104,7 +104,8 @@ def normalize(request: Request) -> ResultJson:
         guarded += guard_score(request, evaluation, published, is_batch=bool(alone))
 
         with recording(profile.source, profile.digest) as record:
-            staged = task(transform, workspace, profile, fitted.fit, basis, batch, record.id)
+            growing = growing_stamp(profile.source, basis, batch, record.id)
+            staged = task(transform, workspace, profile, fitted.fit, record.id, growing, alone)
             verdict = task.judge(
                 validate, profile, staged, fitted.fit, evaluation.scores, checks, guarded
             )

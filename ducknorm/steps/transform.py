@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ducknorm.engines import passes
-from ducknorm.steps.choose_basis import Basis
-from ducknorm.steps.find_batch import Batch, growing_stamp
+from ducknorm.steps.match_rows import Matched
 from ducknorm.steps.open_workspace import Workspace
 from ducknorm.steps.profile_rows import Profile
 from ducknorm.transforms.table_fit import TableFit
-from ducknorm.warehouse.outputs import Stamp
+from ducknorm.warehouse.outputs import Growing, Stamp
 
 
 @dataclass(frozen=True)
@@ -27,15 +26,16 @@ def transform(
     workspace: Workspace,
     profile: Profile,
     fit: TableFit,
-    basis: Basis,
-    batch: Batch | None,
     run_id: str,
+    growing: Growing | None = None,
+    alone: Matched | None = None,
 ) -> Staged:
-    """Apply the fit to every profiled row, and stage the result under this run's stamp."""
+    """Apply the fit to every profiled row, and stage the result under this run's stamp.
+
+    With `alone`, the rows are only a batch, which is to replace its ranges of the output.
+    """
     config, engine, columns = workspace.config, profile.source.engine, profile.columns
-    alone = batch.alone if batch else None
     rows = alone.rows_after if alone else profile.source.snapshot.rows
-    growing = growing_stamp(profile.source, basis, batch, run_id)
     stamp = Stamp(config.name, run_id, workspace.request.stamped_as, rows, profile.digest, growing)
     sinks = workspace.output.stage(stamp, len(engine.parts), alone.ranges if alone else None)
     if path := sinks[0].path:

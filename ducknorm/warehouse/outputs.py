@@ -46,7 +46,8 @@ class Stamp:
     """Set on a previous table that holds only the rows which a batch replaced."""
 
     def __str__(self) -> str:
-        known = {key: value for key, value in asdict(self).items() if value is not None}
+        fields = asdict(self)
+        known = {k: v for k, v in fields.items() if v is not None or k not in ("growing", "only")}
         return json.dumps({STAMP_KEY: 2, **known}, ensure_ascii=False)
 
     def beside(self, comment: str | None) -> str:
