@@ -63,6 +63,7 @@ def normalize(request: Request) -> ResultJson:
         guarded = Guarded(notes=published.notes) + guard_columns(request, source, published, basis)
         if not guarded.passed:
             task.judge(verdict_of_guards, guarded)
+            source = with_rows(warehouse, source, dask_client)  # the record has its row count
             with recording(source, None) as record:
                 return task(reject, workspace, record, source, guarded)
 

@@ -21,7 +21,7 @@ import pytest
 RELEASE = "7efb737"
 TODAY = Path(__file__).parents[2]
 ROWS = 1500
-COMMON = {"database": "warehouse.duckdb", "source": "houses", "keep": ["id"]}
+COMMON = {"database": "warehouse.duckdb", "source": "houses", "keep": ["id", "dear"]}
 PIPELINES = {
     "frozen": {
         "output": "frozen",
@@ -31,17 +31,19 @@ PIPELINES = {
     },
     "chosen": {"output": "chosen", "normalize": "auto", "target": "price"},
     "flagged": {
-        "source": {"query": "SELECT * REPLACE ((price > 620)::INT AS price) FROM houses"},
+        "keep": ["id", "price"],
         "output": "flagged",
         "normalize": {"auto": {"candidates": ["minmax", "quantile"]}},
-        "target": "price",
+        "target": "dear",
     },
     "grouped": {"output": {"file": "grouped.parquet"}, "normalize": "robust", "by": "region"},
 }
 CONFIGS = [f"{name}.yaml" for name in PIPELINES]
 
 HOUSES = """
-SELECT *, 50 * ln(area) + 30 * ln(income) - age / 2 + hash(id, 'noise') % 20 AS price FROM (
+SELECT *, 50 * ln(area) + 30 * ln(income) - age / 2 + hash(id, 'noise') % 20 AS price,
+    (price > 620)::INTEGER AS dear
+FROM (
     SELECT range AS id, ['north', 'south', 'east'][1 + id % 3] AS region,
         exp(5 + hash(id, 'area') % 3000 / 1000) AS area,
         exp(8 + hash(id, 'income') % 5000 / 1000) AS income,
