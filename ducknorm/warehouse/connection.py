@@ -76,6 +76,10 @@ def with_enough_memory(connection: Connection, work: Callable[[], T]) -> T:
     while True:
         try:
             return work()
+        except RuntimeError as error:  # Ctrl-C may land in any small query of a pass
+            if is_interrupt(error):
+                raise KeyboardInterrupt from None
+            raise
         except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's errors on as OSError
             is_short = "Out of Memory Error" in str(error)
             limit = _memory_limit(connection) * 3 // 2 if is_short else None

@@ -16,7 +16,7 @@ def test_each_save_is_a_trial_and_a_broken_file_waits(project):
         assert next_result()["status"] == "trial"
         project.sql("CREATE TABLE written_meanwhile AS SELECT 1")
         base.write_text("columns: {age: minimax}")
-        assert "base.yaml:1: columns.age: unknown method" in next_result()["error"]
+        assert "base.yaml:1: columns.age (for houses.yaml): unknown" in next_result()["error"]
         base.write_text("columns: {age: minmax, income: log}")
         scores, method = next_result()["since_last_trial"]
         assert scores.startswith("R²: 0.") and method == "income: zscore → log"
