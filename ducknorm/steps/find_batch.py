@@ -1,7 +1,7 @@
 """Under `incremental`: finding the rows to redo, or the reason why all must be."""
 
 import datetime as dt
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from ducknorm.config.config import Config
 from ducknorm.config.digest import digest_of
@@ -99,8 +99,8 @@ def _basis_digest(source: Source, basis: Basis, run_id: str) -> str:
     """Digest what gives the output's rows their values: the fit, its policies and the source."""
     config, fit = source.config, basis.frozen_fit
     learned_by: object = run_id
-    if config.settings.fit:
-        learned_by = config.fit_text
+    if config.settings.fit and fit:  # the file's own policies hold where the YAML sets none
+        learned_by = [config.fit_text, asdict(fit.policy), fit.missing_values]
     elif fit and basis.earlier:
         learned_by = basis.earlier.tag(REUSED) or basis.earlier.model_run
     return digest_of(

@@ -205,12 +205,14 @@ def test_on_drift_adds_batches_until_one_drifts_and_then_rebuilds(project):
 
 
 def test_a_given_fit_adds_batches_with_no_stored_state(project):
-    growing = Growing(project)
+    growing = Growing(project, out_of_range="clip")
     growing.run()
     growing.assert_is_the_fit_of()
-    growing.configure(fit="fit.json")
+    growing.configure(fit="fit.json", out_of_range=None)
     growing.run()
     shutil.rmtree(project.state.folder)
     project.append(days([10]))
     assert growing.run()["batch"]["rows_added"] == A_DAY
     growing.assert_is_the_fit_of()
+    growing.configure(fit="fit.json", out_of_range="extend")
+    assert "its policies" in str(growing.run()["notes"])
